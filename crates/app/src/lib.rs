@@ -1,0 +1,1 @@
+//! Penstock: a designer and a runner for data pipelines.

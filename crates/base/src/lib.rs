@@ -1,0 +1,18 @@
+//! What every other crate shares: column types, diagnostics, the memory budget, spill files and cancellation.
+
+pub mod batch;
+mod cancel;
+pub mod columns;
+mod diagnostic;
+mod memory;
+mod setting;
+mod spill;
+pub mod types;
+pub mod words;
+
+pub use cancel::Cancel;
+pub use diagnostic::{Details, Diagnostic, Excerpt, Kind, Result, Severity};
+pub use memory::{Memory, Reservation};
+pub use setting::{ColumnName, Ds2Code, FilePath, Sql};
+pub use spill::{SpillFile, Spilled};
+pub use types::ColumnType;

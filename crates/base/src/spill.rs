@@ -1,0 +1,83 @@
+//! Batches parked on disk as Arrow IPC, in a file that has no name and so is never left behind.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::RecordBatch;
+use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+
+use crate::{Diagnostic, Result, batch};
+
+/// Any number of threads may write to it and read from it at once.
+#[derive(Debug)]
+pub struct SpillFile {
+    file: File,
+    folder: PathBuf,
+    end: AtomicU64,
+}
+
+/// One parked batch. The file goes when the last of its batches does.
+#[derive(Clone, Debug)]
+pub struct Spilled {
+    file: Arc<SpillFile>,
+    offset: u64,
+    length: usize,
+}
+
+impl SpillFile {
+    pub fn create(folder: &Path) -> Result<Arc<Self>> {
+        let file = tempfile::tempfile_in(folder).map_err(|error| failure("create", folder, error))?;
+        Ok(Arc::new(Self { file, folder: folder.to_owned(), end: AtomicU64::new(0) }))
+    }
+
+    pub fn write(self: &Arc<Self>, rows: &RecordBatch) -> Result<Spilled> {
+        let rows = batch::compact(rows);
+        let capacity = batch::bytes(&rows) + 512 * (rows.num_columns() + 1);
+        let mut writer = StreamWriter::try_new(Vec::with_capacity(capacity), rows.schema_ref())?;
+        writer.write(&rows)?;
+        let bytes = writer.into_inner()?;
+        let offset = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.file.write_all_at(&bytes, offset).map_err(|error| failure("write", &self.folder, error))?;
+        Ok(Spilled { file: self.clone(), offset, length: bytes.len() })
+    }
+}
+
+impl Spilled {
+    pub fn bytes(&self) -> usize {
+        self.length
+    }
+
+    pub fn read(&self) -> Result<RecordBatch> {
+        let mut bytes = MutableBuffer::from_len_zeroed(self.length);
+        self.file.file.read_exact_at(&mut bytes, self.offset)
+            .map_err(|error| failure("read", &self.file.folder, error))?;
+        StreamDecoder::new().decode(&mut Buffer::from(bytes))?.ok_or_else(|| Diagnostic::internal("a spill is empty"))
+    }
+}
+
+fn failure(verb: &str, folder: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::io(&format!("{verb} a spill file in"), folder, error)
+        .hint("set `temp_dir` to a folder with room, or raise `memory`")
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn a_slice_comes_back_whole_and_takes_only_its_own_room() {
+        let text = StringViewArray::from_iter_values((0..10_000).map(|n| format!("a value too long to inline {n}")));
+        let rows = RecordBatch::try_from_iter([("text", Arc::new(text) as ArrayRef)]).unwrap().slice(5, 3);
+        let spilled = SpillFile::create(&std::env::temp_dir()).unwrap().write(&rows).unwrap();
+        assert_eq!(spilled.read().unwrap(), rows);
+        assert!(spilled.bytes() < 2000);
+    }
+}

@@ -1,0 +1,1 @@
+//! The DS2 language: parse, check, compile to machine code, run.

@@ -1,0 +1,1 @@
+//! Runs a plan's partitions on a pool of threads.

@@ -1,0 +1,1 @@
+//! The graph document, and checking and planning a whole graph.

@@ -1,0 +1,1 @@
+//! The tuned algorithms: evaluate, aggregate, join, sort.

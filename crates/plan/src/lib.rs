@@ -1,0 +1,1 @@
+//! Sources, operators and sinks; stages and exchanges; running one task.

@@ -1,0 +1,1 @@
+//! Runs graphs, programs, previews and tests, and publishes their outputs.

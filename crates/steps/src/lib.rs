@@ -1,0 +1,1 @@
+//! The steps that users put on the canvas.
