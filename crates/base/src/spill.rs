@@ -55,7 +55,9 @@ impl Spilled {
 
     pub fn read(&self) -> Result<RecordBatch> {
         let mut bytes = MutableBuffer::from_len_zeroed(self.length);
-        self.file.file.read_exact_at(&mut bytes, self.offset)
+        self.file
+            .file
+            .read_exact_at(&mut bytes, self.offset)
             .map_err(|error| failure("read", &self.file.folder, error))?;
         StreamDecoder::new().decode(&mut Buffer::from(bytes))?.ok_or_else(|| Diagnostic::internal("a spill is empty"))
     }

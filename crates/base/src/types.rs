@@ -171,7 +171,8 @@ impl FromStr for ColumnType {
             let size = size.strip_prefix('(')?.strip_suffix(')')?;
             let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
             let (precision, scale) = (precision.parse::<u8>().ok()?, scale.parse::<u8>().ok()?);
-            ((1..=38).contains(&precision) && scale <= precision).then_some(Self::Decimal { precision, scale: scale as i8 })
+            ((1..=38).contains(&precision) && scale <= precision)
+                .then_some(Self::Decimal { precision, scale: scale as i8 })
         };
         decimal().ok_or_else(|| {
             Diagnostic::invalid(format!("`{text}` is not a decimal type"))

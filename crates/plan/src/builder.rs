@@ -1,0 +1,254 @@
+//! Putting sources, operators and exchanges together into stages.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use penstock_base::{Result, batch, columns};
+
+use crate::counts::Edge;
+use crate::replay::{Numbers, Replay};
+use crate::stage::{Node, RejectedRows, Work};
+use crate::{
+    Distribution, ExchangeId, ExchangeKind, Operator, Processor, Settings, Sink, Source, Stage, StepId, StepPlan, Task,
+    Wiring, per_batch,
+};
+
+/// Rows at some point of some stage. Any number of operators can be attached to one, and it is computed once.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub schema: SchemaRef,
+    /// Operators pass it on unchanged, so an operation that makes more rows should correct it.
+    pub estimate: Estimate,
+    pub(crate) edge: Edge,
+}
+
+/// About how much a stream holds, at most, in memory. It picks strategies and bucket counts, never results.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Estimate {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+impl Estimate {
+    pub fn plus(self, other: Self) -> Self {
+        Self { rows: self.rows.saturating_add(other.rows), bytes: self.bytes.saturating_add(other.bytes) }
+    }
+
+    pub fn times(self, factor: u64) -> Self {
+        Self { rows: self.rows.saturating_mul(factor), bytes: self.bytes.saturating_mul(factor) }
+    }
+}
+
+/// What an [`Operation`](crate::Operation) lowers itself with.
+pub struct Builder<'a> {
+    settings: &'a Settings,
+    pub(crate) stages: Vec<Stage>,
+    /// Each one's kind, and the stage that sends to it.
+    pub(crate) exchanges: Vec<(ExchangeKind, Option<usize>)>,
+    pub(crate) steps: Vec<StepPlan>,
+    /// The step that is being lowered, and whether the user gave it one task.
+    pub(crate) step: StepId,
+    pub(crate) forced: bool,
+    /// The columns of its rejected rows while they are wired and nothing has claimed them.
+    pub(crate) unclaimed_rejects: Option<SchemaRef>,
+    pub(crate) claimed_rejects: Option<ExchangeId>,
+}
+
+impl<'a> Builder<'a> {
+    pub(crate) fn new(settings: &'a Settings, steps: Vec<StepPlan>) -> Self {
+        Self {
+            settings,
+            stages: Vec::new(),
+            exchanges: Vec::new(),
+            steps,
+            step: StepId(0),
+            forced: false,
+            unclaimed_rejects: None,
+            claimed_rejects: None,
+        }
+    }
+
+    pub fn settings(&self) -> &'a Settings {
+        self.settings
+    }
+
+    /// Says how the step is split, and why: `it keeps totals for each country`. Of several, the least free one counts.
+    pub fn explain(&mut self, distribution: Distribution, reason: impl Into<String>) {
+        let step = &mut self.steps[self.step.0];
+        if step.reason.is_empty() || distribution > step.distribution {
+            (step.distribution, step.reason) = (distribution, reason.into());
+        }
+    }
+
+    /// Says that the step's input with this index is broadcast.
+    pub fn explain_broadcast(&mut self, input: usize, reason: impl Into<String>) {
+        self.steps[self.step.0].broadcast_inputs.push(input);
+        self.explain(Distribution::Broadcast, reason);
+    }
+
+    /// A new exchange. Attach its sender before anything that reads it.
+    pub fn exchange(&mut self, kind: ExchangeKind) -> ExchangeId {
+        self.steps[self.step.0].exchanges.push(kind);
+        self.exchanges.push((kind, None));
+        ExchangeId(self.exchanges.len() - 1)
+    }
+
+    /// Starts a stage.
+    pub fn source(&mut self, source: impl Source + 'static, schema: SchemaRef, estimate: Estimate) -> Stream {
+        self.source_with_ports(source, vec![schema], estimate).remove(0)
+    }
+
+    /// Starts a stage whose source has any number of output ports.
+    pub fn source_with_ports(
+        &mut self,
+        source: impl Source + 'static,
+        ports: Vec<SchemaRef>,
+        estimate: Estimate,
+    ) -> Vec<Stream> {
+        self.stages.push(Stage { nodes: Vec::new(), serial: self.forced });
+        self.add(self.stages.len() - 1, source.wiring(), Work::Source(Box::new(source)), ports, estimate)
+    }
+
+    /// Attaches an operator with one output port.
+    pub fn apply(&mut self, input: &Stream, operator: impl Operator + 'static, schema: SchemaRef) -> Stream {
+        self.attach(input, operator, vec![schema]).remove(0)
+    }
+
+    /// Attaches an operator with any number of output ports; one that only sends has none.
+    pub fn attach(&mut self, input: &Stream, operator: impl Operator + 'static, ports: Vec<SchemaRef>) -> Vec<Stream> {
+        let wiring = operator.wiring();
+        // In a diamond, the operator needs something that is made from its own input, which must then wait for it.
+        let waits = wiring.reads.iter().any(|&exchange| self.depends_on(exchange, input.edge.stage));
+        let input = if waits { self.pause(input) } else { input.clone() };
+        self.feed(&input, wiring, Work::Operator(Box::new(operator)), ports)
+    }
+
+    /// Ends a stream in a sink.
+    pub fn deliver(&mut self, input: &Stream, sink: Arc<dyn Sink>) {
+        self.feed(input, Wiring::default(), Work::Deliver(sink), Vec::new());
+    }
+
+    /// Sends a stream to a new exchange as it is, each partition to a bucket of its own.
+    pub fn hold(&mut self, input: &Stream, kind: ExchangeKind) -> ExchangeId {
+        self.hold_first(input, kind, None)
+    }
+
+    /// The same rows in a later stage.
+    pub fn pause(&mut self, input: &Stream) -> Stream {
+        self.concatenate(std::slice::from_ref(input))
+    }
+
+    /// The rows of each input in turn. The inputs have the same columns.
+    pub fn concatenate(&mut self, inputs: &[Stream]) -> Stream {
+        let held = inputs.iter().map(|input| self.hold(input, ExchangeKind::Hold)).collect();
+        let estimate = inputs.iter().fold(Estimate::default(), |sum, input| sum.plus(input.estimate));
+        self.source(Replay::new(held), inputs[0].schema.clone(), estimate)
+    }
+
+    /// The same rows in exactly one partition, even if there are none.
+    pub fn coalesce(&mut self, input: &Stream) -> Stream {
+        let held = self.hold(input, ExchangeKind::Coalesce);
+        self.source(Replay::new(vec![held]).in_one_partition(), input.schema.clone(), input.estimate)
+    }
+
+    /// The rows with these numbers, from 0. Work upstream stops soon after the last of them, and later rows fail nothing.
+    pub fn range(&mut self, input: &Stream, rows: Range<u64>) -> Stream {
+        let held = self.hold_first(input, ExchangeKind::Hold, Some(rows.end));
+        let Estimate { rows: before, bytes } = input.estimate;
+        let after = before.min(rows.end - rows.start);
+        let estimate = Estimate { rows: after, bytes: bytes.div_ceil(before.max(1)).saturating_mul(after) };
+        self.source(Replay::new(vec![held]).only(rows), input.schema.clone(), estimate)
+    }
+
+    /// Appends an `Int64` column with each row's number in the whole stream, from 0.
+    pub fn number_rows(&mut self, input: &Stream, column: FieldRef) -> Stream {
+        let held = self.hold(input, ExchangeKind::Hold);
+        let schema = columns::schema(input.schema.fields().iter().cloned().chain([column]));
+        self.source(Replay::new(vec![held]).with(Numbers::Append, schema.clone()), schema, input.estimate)
+    }
+
+    /// Just the columns of `schema`, which the stream has under the same names.
+    pub fn project(&mut self, input: &Stream, schema: SchemaRef) -> Result<Stream> {
+        let indices = columns::names(&schema).map(|name| input.schema.index_of(name)).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.pick(input, indices, schema))
+    }
+
+    /// The columns at `indices`, under the names that `schema` gives them.
+    pub fn pick(&mut self, input: &Stream, indices: Vec<usize>, schema: SchemaRef) -> Stream {
+        if schema == input.schema && indices.iter().copied().eq(0..indices.len()) {
+            return input.clone();
+        }
+        self.apply(input, Pick { indices, schema: schema.clone() }, schema)
+    }
+
+    fn hold_first(&mut self, input: &Stream, kind: ExchangeKind, limit: Option<u64>) -> ExchangeId {
+        let exchange = self.exchange(kind);
+        self.feed(input, Wiring::sends([exchange]), Work::Hold { exchange, limit }, Vec::new());
+        exchange
+    }
+
+    fn feed(&mut self, input: &Stream, wiring: Wiring, work: Work, ports: Vec<SchemaRef>) -> Vec<Stream> {
+        let Edge { stage, node, port } = input.edge;
+        let nodes = &mut self.stages[stage].nodes;
+        let next = nodes.len();
+        nodes[node].ports[port].push(next);
+        self.add(stage, wiring, work, ports, input.estimate)
+    }
+
+    fn add(
+        &mut self,
+        stage: usize,
+        mut wiring: Wiring,
+        work: Work,
+        ports: Vec<SchemaRef>,
+        estimate: Estimate,
+    ) -> Vec<Stream> {
+        let rejected = self.unclaimed_rejects.take_if(|_| wiring.rejects).map(|schema| {
+            let exchange = self.exchange(ExchangeKind::Hold);
+            self.claimed_rejects = Some(exchange);
+            wiring.sends.push(exchange);
+            RejectedRows { exchange, schema }
+        });
+        for exchange in &wiring.sends {
+            self.exchanges[exchange.0].1 = Some(stage);
+        }
+        let nodes = &mut self.stages[stage].nodes;
+        let node = nodes.len();
+        nodes.push(Node { step: self.step, work, wiring, ports: vec![Vec::new(); ports.len()], rejected });
+        let stream = |(port, schema)| Stream { schema, estimate, edge: Edge { stage, node, port } };
+        ports.into_iter().enumerate().map(stream).collect()
+    }
+
+    fn depends_on(&self, exchange: ExchangeId, stage: usize) -> bool {
+        let mut seen = vec![false; self.stages.len()];
+        let mut pending = vec![exchange];
+        while let Some(exchange) = pending.pop() {
+            let sender = self.exchanges[exchange.0].1.expect("a sender is attached before its readers");
+            if !std::mem::replace(&mut seen[sender], true) {
+                pending.extend(self.stages[sender].reads());
+            }
+        }
+        seen[stage]
+    }
+}
+
+struct Pick {
+    indices: Vec<usize>,
+    schema: SchemaRef,
+}
+
+impl Operator for Pick {
+    /// Nothing, since it costs nothing and would only clutter the plan.
+    fn describe(&self) -> String {
+        String::new()
+    }
+
+    fn start<'a>(&'a self, _: &'a Task) -> Result<Box<dyn Processor + 'a>> {
+        Ok(per_batch(|rows: RecordBatch, out| {
+            let columns = self.indices.iter().map(|&index| rows.column(index).clone()).collect();
+            out.emit(batch::new(&self.schema, columns, rows.num_rows())?)
+        }))
+    }
+}

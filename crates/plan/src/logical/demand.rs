@@ -1,0 +1,69 @@
+//! What the readers of a stream need of it.
+
+use std::collections::BTreeSet;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{Schema, SchemaRef};
+use penstock_base::columns;
+
+/// The default needs only the number of rows.
+#[derive(Clone, Debug, Default)]
+pub struct Demand {
+    /// Any other column is neither read nor computed, and so cannot fail.
+    pub columns: BTreeSet<String>,
+    /// Whether anything can observe the order of the rows.
+    pub ordered: bool,
+    /// Rows after this many are not looked at, and may be left out.
+    pub limit: Option<u64>,
+    /// A filter further on drops each row that misses one of these, so such rows may be left out and
+    /// [counted](crate::Output::count_skipped). Only an operation that gives one row for each row, and cannot fail,
+    /// passes them upstream.
+    pub bounds: Vec<Bound>,
+}
+
+/// `column comparison value`, as Arrow's comparison kernels decide it. A null misses every bound.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub column: String,
+    pub comparison: Comparison,
+    /// One value, not null, of the column's own type.
+    pub value: ArrayRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Demand {
+    /// Every column, in order.
+    pub fn everything(schema: &Schema) -> Self {
+        Self::of(columns::names(schema), true)
+    }
+
+    pub fn of(columns: impl IntoIterator<Item = impl Into<String>>, ordered: bool) -> Self {
+        Self { columns: columns.into_iter().map(Into::into).collect(), ordered, ..Self::default() }
+    }
+
+    /// The columns of `schema` that are demanded, in its order.
+    pub fn narrow(&self, schema: &SchemaRef) -> SchemaRef {
+        let kept = schema.fields().iter().filter(|field| self.columns.contains(field.name()));
+        if kept.clone().count() == schema.fields().len() { schema.clone() } else { columns::schema(kept.cloned()) }
+    }
+
+    /// What satisfies both readers.
+    pub fn merged(mut self, other: Self) -> Self {
+        self.columns.extend(other.columns);
+        Self {
+            columns: self.columns,
+            ordered: self.ordered || other.ordered,
+            limit: self.limit.zip(other.limit).map(|(one, other)| one.max(other)),
+            bounds: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! From operations to stages: demands go upstream, then streams come down.
+
+use arrow::datatypes::SchemaRef;
+use penstock_base::{Diagnostic, Result, columns};
+
+use super::{Logical, Node, Port, Rejects};
+use crate::counts::{Ledger, StepWires, Wire};
+use crate::replay::{Numbers, Replay, Splits};
+use crate::stage::Work;
+use crate::{Builder, Demand, Distribution, Estimate, Plan, Settings, Stage, StepPlan, Stream};
+
+/// What is asked of one operation, and what it asks in turn.
+struct Needs {
+    outputs: Vec<Option<Demand>>,
+    rejected: Option<Demand>,
+    inputs: Vec<Demand>,
+}
+
+impl Logical {
+    pub fn lower(&self, settings: &Settings) -> Result<Plan> {
+        let needs = self.needs(settings);
+        let steps = self.steps.iter().map(|step| StepPlan {
+            name: step.name.clone(),
+            kind: step.kind.clone(),
+            distribution: Distribution::Distributable,
+            reason: String::new(),
+            stages: Vec::new(),
+            exchanges: Vec::new(),
+            broadcast_inputs: Vec::new(),
+            max_rejected: step.max_rejected,
+        });
+        let mut builder = Builder::new(settings, steps.collect());
+        let mut streams: Vec<Vec<Option<Stream>>> = Vec::new();
+        for (node, needs) in self.nodes.iter().zip(&needs) {
+            let lowered = needs.as_ref().map(|needs| self.lower_node(&mut builder, node, needs, &streams));
+            let lowered =
+                lowered.transpose().map_err(|error| crate::task::blame(error, &builder.steps[node.step.0]))?;
+            streams.push(lowered.unwrap_or_else(|| vec![None; node.schemas.len()]));
+        }
+        let numbers = run_order(&builder);
+        let ledger = self.ledger(&needs, &streams, &numbers);
+        Ok(finish(builder, &numbers, ledger))
+    }
+
+    /// `None` for an operation that need not run.
+    fn needs(&self, settings: &Settings) -> Vec<Option<Needs>> {
+        let mut wanted: Vec<Vec<Option<Demand>>> =
+            self.nodes.iter().map(|node| vec![None; node.schemas.len()]).collect();
+        let mut all = Vec::new();
+        for node in self.nodes.iter().rev() {
+            let needs = self.needs_of(node, wanted.pop().expect("there is an entry for each node"));
+            for (port, demand) in node.inputs.iter().zip(needs.iter().flat_map(|needs| &needs.inputs)) {
+                let demand = if settings.optimise { demand.clone() } else { Demand::of(&demand.columns, true) };
+                let slot = &mut wanted[port.node][port.index];
+                *slot = Some(slot.take().into_iter().fold(demand, Demand::merged));
+            }
+            all.push(needs);
+        }
+        all.reverse();
+        all
+    }
+
+    fn needs_of(&self, node: &Node, mut outputs: Vec<Option<Demand>>) -> Option<Needs> {
+        let rejects = node.operation.rejects();
+        let rejected = rejects.as_ref().and_then(|_| outputs.pop()?);
+        if outputs.iter().all(Option::is_none) && !node.operation.has_effects() {
+            // Someone who reads only the rejected rows means those that the step rejects when it does all its work.
+            rejected.as_ref()?;
+            outputs[0] = Some(Demand::everything(&node.schemas[0]));
+        }
+        let mut inputs = node.operation.demand(&outputs);
+        if let (Some(Rejects::InputRows), Some(rejected)) = (rejects, &rejected) {
+            let row = rejected.narrow(self.schema(node.inputs[0]));
+            inputs[0] = inputs[0].clone().merged(Demand::everything(&row));
+        }
+        Some(Needs { outputs, rejected, inputs })
+    }
+
+    fn lower_node(
+        &self,
+        builder: &mut Builder,
+        node: &Node,
+        needs: &Needs,
+        streams: &[Vec<Option<Stream>>],
+    ) -> Result<Vec<Option<Stream>>> {
+        let step = &self.steps[node.step.0];
+        (builder.step, builder.forced) = (node.step, step.force_coalesced.is_some());
+        if let Some(reason) = &step.force_coalesced {
+            builder.explain(Distribution::Coalesced, reason);
+        }
+        let mut inputs = Vec::new();
+        for (port, demand) in node.inputs.iter().zip(&needs.inputs) {
+            let stream = streams[port.node][port.index].as_ref();
+            let stream = stream.ok_or_else(|| Diagnostic::internal("a wanted output was not made"))?;
+            let stream = builder.project(stream, demand.narrow(self.schema(*port)))?;
+            let coalesces = builder.forced && self.nodes[port.node].step != node.step;
+            inputs.push(if coalesces { builder.coalesce(&stream) } else { stream });
+        }
+        let rejected =
+            needs.rejected.as_ref().zip(node.schemas.last()).map(|(demand, all)| rejected_columns(demand, all));
+        builder.unclaimed_rejects = rejected.clone();
+        let mut outputs = node.operation.lower(builder, &inputs, &needs.outputs)?;
+        builder.unclaimed_rejects = None;
+        outputs.resize(node.schemas.len(), None);
+        if let Some(schema) = rejected {
+            outputs[node.schemas.len() - 1] = Some(match builder.claimed_rejects.take() {
+                Some(exchange) => {
+                    let numbers = Numbers::Offset(schema.fields().len() - 2);
+                    let estimate = inputs.first().or(outputs[0].as_ref()).map(|stream| stream.estimate);
+                    builder.source(
+                        Replay::new(vec![exchange]).with(numbers, schema.clone()),
+                        schema,
+                        estimate.unwrap_or_default(),
+                    )
+                }
+                None => builder.source(Splits(Vec::new()), schema, Estimate::default()),
+            });
+        }
+        Ok(outputs)
+    }
+
+    fn ledger(&self, needs: &[Option<Needs>], streams: &[Vec<Option<Stream>>], numbers: &[usize]) -> Ledger {
+        let edge = |port: Port| Some(streams[port.node][port.index].as_ref()?.edge.renumbered(numbers));
+        let is_bounded = |port: Port| {
+            let demand = needs[port.node].as_ref().and_then(|needs| needs.outputs.get(port.index)?.as_ref());
+            demand.is_some_and(|demand| !demand.bounds.is_empty())
+        };
+        let wire = |port: Port| {
+            // Rows that a pushed filter left out upstream still count as having come this way.
+            let upstream = std::iter::successors(Some(port), |port| self.nodes[port.node].inputs.first().copied());
+            let mut skippers: Vec<_> =
+                upstream.take_while(|&port| is_bounded(port)).map(|port| self.nodes[port.node].step).collect();
+            skippers.dedup();
+            edge(port).map(|edge| Wire { edge, skippers })
+        };
+        let steps = self.steps.iter().map(|step| StepWires {
+            name: step.name.clone(),
+            filters: step.filters,
+            inputs: step.inputs.iter().map(|&port| wire(port)).collect(),
+            outputs: step.outputs.iter().map(|(name, port)| (name.clone(), wire(*port))).collect(),
+        });
+        Ledger { steps: steps.collect() }
+    }
+}
+
+/// The demanded columns of the row itself, then its number and the reason, which are always made.
+fn rejected_columns(demand: &Demand, all: &SchemaRef) -> SchemaRef {
+    let (row, added) = all.fields().split_at(all.fields().len() - 2);
+    columns::schema(row.iter().filter(|field| demand.columns.contains(field.name())).chain(added).cloned())
+}
+
+/// Each stage's place in an order that has senders before readers, and is otherwise the order of making.
+fn run_order(builder: &Builder) -> Vec<usize> {
+    let mut numbers = vec![usize::MAX; builder.stages.len()];
+    let mut next = 0;
+    let mut pending: Vec<usize> = (0..numbers.len()).rev().collect();
+    while let Some(&stage) = pending.last() {
+        let mut senders = builder.stages[stage].reads().filter_map(|exchange| builder.exchanges[exchange.0].1);
+        if let Some(sender) = senders.find(|&sender| numbers[sender] == usize::MAX) {
+            pending.push(sender);
+            continue;
+        }
+        pending.pop();
+        if numbers[stage] == usize::MAX {
+            numbers[stage] = next;
+            next += 1;
+        }
+    }
+    numbers
+}
+
+fn finish(builder: Builder, numbers: &[usize], ledger: Ledger) -> Plan {
+    let mut numbered: Vec<(usize, Stage)> = numbers.iter().copied().zip(builder.stages).collect();
+    numbered.sort_by_key(|(number, _)| *number);
+    let mut steps = builder.steps;
+    for (number, stage) in &numbered {
+        // Handing rows over to a step's own stage is not worth naming it in the stage before.
+        for node in stage.nodes.iter().filter(|node| !matches!(node.work, Work::Hold { .. })) {
+            let stages = &mut steps[node.step.0].stages;
+            if stages.last() != Some(number) {
+                stages.push(*number);
+            }
+        }
+    }
+    let stages = numbered.into_iter().map(|(_, stage)| stage).collect();
+    Plan { stages, steps, exchanges: builder.exchanges.iter().map(|(kind, _)| *kind).collect(), ledger }
+}

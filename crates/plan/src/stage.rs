@@ -1,0 +1,141 @@
+//! A finished plan.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::counts::Ledger;
+use crate::{ExchangeId, ExchangeKind, Operator, Sink, Source, StepId, Wiring};
+
+pub struct Plan {
+    /// In an order in which they can run.
+    pub stages: Vec<Stage>,
+    /// By [`StepId`].
+    pub steps: Vec<StepPlan>,
+    pub(crate) exchanges: Vec<ExchangeKind>,
+    pub(crate) ledger: Ledger,
+}
+
+/// How a step's work is split, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepPlan {
+    pub name: String,
+    pub kind: String,
+    pub distribution: Distribution,
+    pub reason: String,
+    /// The stages in which it does something, from 0.
+    pub stages: Vec<usize>,
+    /// The exchanges that it adds.
+    pub exchanges: Vec<ExchangeKind>,
+    /// Which of its inputs are broadcast.
+    pub broadcast_inputs: Vec<usize>,
+    pub(crate) max_rejected: Option<u64>,
+}
+
+/// From the most freely split to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Distribution {
+    /// It keeps nothing between rows.
+    Distributable,
+    /// One input is small, and every task gets all of it.
+    Broadcast,
+    /// Each partition only needs to know how many rows came before it.
+    ByPosition,
+    /// It keeps state for each key.
+    ByKey,
+    /// It needs the whole stream in order.
+    Coalesced,
+}
+
+impl Distribution {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Distributable => "distributable",
+            Self::Broadcast => "distributable with a broadcast",
+            Self::ByPosition => "distributable by position",
+            Self::ByKey => "distributable by key",
+            Self::Coalesced => "coalesced",
+        }
+    }
+}
+
+/// A source, and the tree of operators that its batches are pushed through.
+pub struct Stage {
+    /// The source is first, and a node comes after the one that feeds it.
+    pub(crate) nodes: Vec<Node>,
+    /// Whether its partitions must run one after another, on one thread.
+    pub(crate) serial: bool,
+}
+
+pub(crate) struct Node {
+    pub step: StepId,
+    pub work: Work,
+    pub wiring: Wiring,
+    /// The nodes that each output port feeds.
+    pub ports: Vec<Vec<usize>>,
+    /// Where its rejected rows go, if they are wired.
+    pub rejected: Option<RejectedRows>,
+}
+
+pub(crate) enum Work {
+    Source(Box<dyn Source>),
+    Operator(Box<dyn Operator>),
+    /// Sends each batch to the bucket of its partition, until there are `limit` rows.
+    Hold {
+        exchange: ExchangeId,
+        limit: Option<u64>,
+    },
+    Deliver(Arc<dyn Sink>),
+}
+
+pub(crate) struct RejectedRows {
+    pub exchange: ExchangeId,
+    /// The row's own columns that are wanted, then its number and the reason.
+    pub schema: arrow::datatypes::SchemaRef,
+}
+
+impl Stage {
+    pub(crate) fn source(&self) -> &dyn Source {
+        match &self.nodes[0].work {
+            Work::Source(source) => source.as_ref(),
+            _ => unreachable!("a stage is made with its source"),
+        }
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = ExchangeId> {
+        self.nodes.iter().flat_map(|node| node.wiring.reads.iter().copied())
+    }
+
+    pub(crate) fn sinks(&self) -> impl Iterator<Item = (StepId, &Arc<dyn Sink>)> {
+        self.nodes.iter().filter_map(|node| match &node.work {
+            Work::Deliver(sink) => Some((node.step, sink)),
+            _ => None,
+        })
+    }
+
+    /// Whether every row that goes through `node` ends at a limit of which `holds(node, limit)` is true.
+    pub(crate) fn ends_at_limits(&self, node: usize, holds: &dyn Fn(usize, u64) -> bool) -> bool {
+        let Node { work, wiring, ports, .. } = &self.nodes[node];
+        match work {
+            Work::Hold { limit, .. } => limit.is_some_and(|limit| holds(node, limit)),
+            _ => {
+                let mut next = ports.iter().flatten().peekable();
+                wiring.sends.is_empty() && next.peek().is_some() && next.all(|&node| self.ends_at_limits(node, holds))
+            }
+        }
+    }
+
+    /// Readies the source and the operators in this process, and gives the number of partitions.
+    pub fn prepare(&self, context: &crate::Context, steps: &[StepPlan]) -> penstock_base::Result<usize> {
+        let mut partitions = 0;
+        for node in &self.nodes {
+            let prepared = crate::task::catching(|| match &node.work {
+                Work::Source(source) => source.prepare(context).map(|count| partitions = count),
+                Work::Operator(operator) => operator.prepare(context),
+                Work::Hold { .. } | Work::Deliver(_) => Ok(()),
+            });
+            prepared.map_err(|error| crate::task::blame(error, &steps[node.step.0]))?;
+        }
+        Ok(partitions)
+    }
+}

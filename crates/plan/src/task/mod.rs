@@ -1,0 +1,138 @@
+//! Running one task: pushing a partition's batches through a stage's tree of operators.
+
+mod output;
+
+use std::cell::{Cell, RefCell};
+use std::panic::AssertUnwindSafe;
+use std::time::Instant;
+
+use arrow::array::RecordBatch;
+use penstock_base::{Diagnostic, Kind, Result};
+
+pub use output::{Output, Rejection};
+
+use crate::counts::NodeCounts;
+use crate::stage::Work;
+use crate::{Block, ExchangeId, Processor, Stage, StageRun, StepPlan, Task};
+
+/// All that a task made. Nothing of it is seen until [`StageRun::accept`] has it.
+pub struct TaskReport {
+    pub partition: usize,
+    /// See [`Output::begins_at`].
+    pub(crate) start: Option<u64>,
+    pub(crate) end: Option<u64>,
+    pub(crate) sent: Vec<(ExchangeId, usize, Block)>,
+    /// For the sinks, by node.
+    pub(crate) undelivered: Vec<(usize, Block)>,
+    pub(crate) counts: Vec<NodeCounts>,
+    /// In the order in which they happened. One that a limit turns out to hide does not fail the run.
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) began: Instant,
+    pub(crate) ended: Instant,
+}
+
+pub(crate) struct Failure {
+    pub node: usize,
+    /// The row or line at fault, from 0 within this task.
+    pub index: Option<u64>,
+    pub error: Diagnostic,
+}
+
+/// What the nodes of one task share.
+pub(crate) struct Shared<'a> {
+    run: &'a StageRun<'a>,
+    stage: &'a Stage,
+    task: &'a Task<'a>,
+    report: RefCell<TaskReport>,
+    /// Set by a failure that nothing can hide, after which further work is wasted.
+    abandoned: Cell<bool>,
+}
+
+pub(crate) fn run(run: &StageRun, stage: &Stage, task: &Task) -> TaskReport {
+    let began = Instant::now();
+    let report = TaskReport {
+        partition: task.partition,
+        start: None,
+        end: None,
+        sent: Vec::new(),
+        undelivered: Vec::new(),
+        counts: stage.nodes.iter().map(NodeCounts::new).collect(),
+        failures: Vec::new(),
+        began,
+        ended: began,
+    };
+    let shared = Shared { run, stage, task, report: RefCell::new(report), abandoned: Cell::new(false) };
+    let mut root = Live::start(&shared, 0);
+    root.guard(|_, out| stage.source().read(task, out));
+    root.finish();
+    TaskReport { ended: Instant::now(), ..shared.report.into_inner() }
+}
+
+/// A node at work.
+struct Live<'a> {
+    processor: Option<Box<dyn Processor + 'a>>,
+    out: Output<'a>,
+    /// It failed, or nothing wants more of its rows.
+    done: bool,
+}
+
+impl<'a> Live<'a> {
+    fn start(shared: &'a Shared<'a>, node: usize) -> Self {
+        let definition = &shared.stage.nodes[node];
+        let ports = definition.ports.iter().map(|next| next.iter().map(|&next| Self::start(shared, next)).collect());
+        let mut live = Self { processor: None, out: Output::new(shared, node, ports.collect()), done: false };
+        if let Work::Operator(operator) = &definition.work {
+            live.guard(|processor, _| operator.start(shared.task).map(|started| *processor = Some(started)));
+        }
+        live
+    }
+
+    fn push(&mut self, batch: RecordBatch) {
+        self.guard(|processor, out| {
+            let rows = batch.num_rows() as u64;
+            let pushed = match processor {
+                Some(processor) => out.process(processor.as_mut(), batch),
+                None => out.end_stream(batch),
+            };
+            out.counts.extent += rows;
+            pushed
+        });
+    }
+
+    fn finish(mut self) {
+        self.guard(|processor, out| processor.take().map_or(Ok(()), |mut processor| processor.finish(out)));
+        let Output { shared, node, ports, counts, .. } = self.out;
+        ports.into_iter().flatten().for_each(Self::finish);
+        shared.report.borrow_mut().counts[node] = counts;
+    }
+
+    /// Does some of the node's work, times it, and records its failure.
+    fn guard(&mut self, work: impl FnOnce(&mut Option<Box<dyn Processor + 'a>>, &mut Output<'a>) -> Result<()>) {
+        let Output { shared, node, .. } = self.out;
+        if self.done || shared.abandoned.get() {
+            return;
+        }
+        let began = Instant::now();
+        let result = catching(|| work(&mut self.processor, &mut self.out));
+        self.out.counts.time += began.elapsed().saturating_sub(std::mem::take(&mut self.out.time_downstream));
+        let Err(error) = result else { return };
+        self.done = true;
+        if error.kind != Kind::Enough {
+            shared.abandoned.set(!shared.stage.ends_at_limits(node, &|_, _| true));
+            shared.report.borrow_mut().failures.push(Failure { node, index: self.out.failed_index, error });
+        }
+    }
+}
+
+/// Turns a panic into an error, so that a bug ends one run and not the designer.
+pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Diagnostic::internal(text.unwrap_or("a panic")))
+    })
+}
+
+/// Names the step in an error that is its own.
+pub(crate) fn blame(error: Diagnostic, step: &StepPlan) -> Diagnostic {
+    if step.name.is_empty() || error.kind == Kind::Cancelled { error } else { error.in_step(&step.name) }
+}

@@ -1,0 +1,83 @@
+//! What a step is built with.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::SchemaRef;
+use penstock_base::{Diagnostic, Result};
+use penstock_plan::{Logical, Operation, Port, Settings, StepId};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub struct StepContext<'a> {
+    pub name: &'a str,
+    pub inputs: &'a [Port],
+    pub settings: &'a Settings,
+    /// Whether the user vouches, with `mode: Distributable`, that the step's code can be split.
+    pub distributable: bool,
+    pub logical: &'a mut Logical,
+    pub step: StepId,
+    pub facts: &'a mut Facts,
+    /// Notes and warnings for the user.
+    pub messages: Vec<Diagnostic>,
+    /// Settings that the step found for itself, such as a file's separator, in the form in which they can be pinned.
+    pub detected: serde_json::Map<String, serde_json::Value>,
+}
+
+impl StepContext<'_> {
+    /// The columns of the input with this index.
+    pub fn schema(&self, input: usize) -> SchemaRef {
+        self.logical.schema(self.inputs[input]).clone()
+    }
+
+    /// Adds an operation on the step's own inputs, and gives its outputs with the rejected rows last.
+    pub fn add(&mut self, operation: impl Operation + 'static) -> Vec<Port> {
+        self.add_on(operation, self.inputs)
+    }
+
+    pub fn add_on(&mut self, operation: impl Operation + 'static, inputs: &[Port]) -> Vec<Port> {
+        self.logical.add(self.step, operation, inputs)
+    }
+}
+
+/// A step's outputs by name.
+#[derive(Default)]
+pub struct Outputs(pub Vec<(String, Port)>);
+
+impl Outputs {
+    /// Pairs the names, which are usually [`Step::OUTPUTS`](crate::Step::OUTPUTS), with the ports.
+    pub fn named(names: &[&str], ports: Vec<Port>) -> Self {
+        Self(names.iter().map(|name| (*name).to_owned()).zip(ports).collect())
+    }
+}
+
+/// What steps found in the world outside the graph: lists of files, their sizes and their types. Whoever plans with the
+/// same facts gets the same plan, without looking again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Facts {
+    known: BTreeMap<String, serde_json::Value>,
+    /// Whether types are guessed from all rows and not just the first ones, because those have misled once.
+    pub scan_whole_files: bool,
+}
+
+impl Facts {
+    /// The fact with this key, which `find` is asked for only once. The key must hold all that the answer depends on.
+    pub fn get_or_find<T: Serialize + DeserializeOwned>(
+        &mut self,
+        key: &impl Serialize,
+        find: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let unserialisable = |error: serde_json::Error| Diagnostic::internal(error.to_string());
+        let key = serde_json::to_string(key).map_err(unserialisable)?;
+        if let Some(known) = self.known.get(&key) {
+            return T::deserialize(known).map_err(unserialisable);
+        }
+        let found = find()?;
+        self.known.insert(key, serde_json::to_value(&found).map_err(unserialisable)?);
+        Ok(found)
+    }
+
+    /// No facts yet, and types to be found from whole files.
+    pub fn from_whole_files() -> Self {
+        Self { known: BTreeMap::new(), scan_whole_files: true }
+    }
+}
