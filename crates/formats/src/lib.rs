@@ -1,1 +1,3 @@
 //! Files to batches and back.
+
+pub mod destination;
