@@ -1,3 +1,6 @@
 //! Files to batches and back.
 
 pub mod destination;
+
+pub mod files;
+pub mod format;
