@@ -1,1 +1,3 @@
 //! The tuned algorithms: evaluate, aggregate, join, sort.
+
+pub mod keys;
