@@ -1,0 +1,118 @@
+//! The last stage of a sort: each bucket is a range of the order, and is sorted alone.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use penstock_base::{Result, SpillFile, batch, columns};
+use penstock_plan::{Context, ExchangeId, Output, Source, Task, Wiring};
+
+use super::ranges::{Ranges, SAMPLES_PER_RANGE, Sampler};
+use super::{SortKey, permutation};
+use crate::scatter::{self, Pending, Piece};
+
+pub(crate) struct SortedBuckets {
+    exchange: ExchangeId,
+    keys: Vec<SortKey>,
+    /// The columns to emit.
+    schema: SchemaRef,
+    description: String,
+    partitions: OnceLock<Vec<Range<usize>>>,
+}
+
+impl SortedBuckets {
+    pub fn new(exchange: ExchangeId, keys: Vec<SortKey>, schema: SchemaRef, description: String) -> Self {
+        Self { exchange, keys, schema, description, partitions: OnceLock::new() }
+    }
+
+    fn emit_sorted(&self, pieces: Vec<Piece>, task: &Task, out: &mut Output) -> Result<()> {
+        /// What sorting takes for each row, beside the row.
+        const ROW_OVERHEAD: usize = 32;
+        let bytes: usize = pieces.iter().map(|piece| piece.bytes + piece.rows * ROW_OVERHEAD).sum();
+        // The rows exist twice while they are joined up. The cap keeps row numbers small and a stop prompt.
+        let room = (task.settings.task_bytes() / 2).min(128 << 20);
+        if bytes <= room || pieces.iter().map(|piece| piece.rows).sum::<usize>() <= task.settings.batch_rows.min(64) {
+            return self.emit_from_memory(pieces, task, out);
+        }
+        let count = bytes.div_ceil(room / 4).min(256);
+        let ranges = self.part(pieces, count, task)?;
+        if ranges.iter().filter(|pieces| !pieces.is_empty()).count() == 1 {
+            // Only a handful of rows, each larger than the budget, cannot be parted.
+            return self.emit_from_memory(ranges.into_iter().flatten().collect(), task, out);
+        }
+        ranges.into_iter().try_for_each(|pieces| self.emit_sorted(pieces, task, out))
+    }
+
+    fn emit_from_memory(&self, pieces: Vec<Piece>, task: &Task, out: &mut Output) -> Result<()> {
+        let batches: Vec<RecordBatch> = pieces.into_iter().map(Piece::take).collect::<Result<_>>()?;
+        let Some(first) = batches.first() else { return Ok(()) };
+        let rows = concat_batches(first.schema_ref(), &batches)?;
+        drop(batches);
+        let order = permutation(&rows, &self.keys, &task.cancel)?;
+        let kept = columns::names(&self.schema).filter_map(|name| rows.column_by_name(name).cloned());
+        let rows = batch::new(&self.schema, kept.collect(), rows.num_rows())?;
+        if order.values().is_sorted() {
+            return out.emit(rows);
+        }
+        // A column at a time, so that the one being picked from stays in cache.
+        out.emit(batch::take(&rows, &order)?)
+    }
+
+    /// Parts a bucket that is too large for memory into smaller ranges, on disk.
+    fn part(&self, pieces: Vec<Piece>, count: usize, task: &Task) -> Result<Vec<Vec<Piece<'static>>>> {
+        let bytes: usize = pieces.iter().map(|piece| piece.bytes).sum();
+        let mut sampler = Sampler::new(&self.keys, bytes / (count * SAMPLES_PER_RANGE), 0);
+        let mut first_row = 0;
+        for piece in &pieces {
+            task.cancel.check()?;
+            sampler.push(&piece.load()?, first_row)?;
+            first_row += piece.rows as u64;
+        }
+        let sample = sampler.finish()?.expect("the first pick is within the first stride");
+        let ranges = Ranges::new(&sample, &self.keys, count, true, &task.cancel)?;
+
+        let file = SpillFile::create(&task.settings.temp_dir)?;
+        let mut parted: Vec<Vec<Piece>> = (0..ranges.count()).map(|_| Vec::new()).collect();
+        let mut park =
+            |range: usize, rows: RecordBatch| Piece::spill(&rows, &file).map(|piece| parted[range].push(piece));
+        let mut pending = Pending::new(ranges.count(), task.settings);
+        let mut first_row = 0;
+        for piece in pieces {
+            task.cancel.check()?;
+            let rows = piece.take()?;
+            let found = ranges.find(&rows, first_row)?;
+            first_row += found.len() as u64;
+            pending.push(rows, &found);
+            if pending.is_full() {
+                pending.drain(&mut park)?;
+            }
+        }
+        pending.drain(&mut park)?;
+        Ok(parted)
+    }
+}
+
+impl Source for SortedBuckets {
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
+
+    fn wiring(&self) -> Wiring {
+        Wiring::reads([self.exchange])
+    }
+
+    fn prepare(&self, context: &Context) -> Result<usize> {
+        let groups = || context.received(self.exchange).groups(scatter::group_bytes(context.settings));
+        Ok(self.partitions.get_or_init(groups).len())
+    }
+
+    fn read(&self, task: &Task, out: &mut Output) -> Result<()> {
+        let received = task.received(self.exchange);
+        for bucket in self.partitions.get().expect("the source was prepared")[task.partition].clone() {
+            self.emit_sorted(received.blocks(bucket).iter().map(Piece::from).collect(), task, out)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Sort keys as sequences of 64-bit words that compare as the keys do. Most rows differ in their first word, so later
+//! ones are only made for the rows that tie.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, StringViewBuilder};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{ArrowNativeType, DataType, Float64Type};
+use arrow::row::{RowConverter, SortField};
+use penstock_base::Result;
+
+use super::SortKey;
+
+/// The keys of some rows.
+pub struct Words {
+    keys: Vec<Key>,
+}
+
+/// Which word of which key. A key's word 0 says whether it is null.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Level {
+    key: usize,
+    word: usize,
+}
+
+struct Key {
+    values: Values,
+    nulls: Option<NullBuffer>,
+    descending: bool,
+    nulls_first: bool,
+}
+
+enum Values {
+    Signed32(ScalarBuffer<i32>),
+    Signed64(ScalarBuffer<i64>),
+    Unsigned64(ScalarBuffer<u64>),
+    Signed128(ScalarBuffer<i128>),
+    Float(ScalarBuffer<f64>),
+    Bytes(BinaryViewArray),
+}
+
+/// A word of text holds this many bytes, then how many are left, up to one more than this.
+const TEXT_BYTES: usize = 7;
+
+impl Words {
+    pub fn new(rows: &RecordBatch, keys: &[SortKey]) -> Result<Self> {
+        let key = |key: &SortKey| {
+            let column = rows.column(rows.schema_ref().index_of(&key.column)?);
+            let is_folded = key.ignore_case && column.data_type() == &DataType::Utf8View;
+            Ok(Key {
+                values: if is_folded { Values::of(&lowercase(column))? } else { Values::of(column)? },
+                nulls: column.logical_nulls().filter(|nulls| nulls.null_count() > 0),
+                descending: key.descending,
+                nulls_first: key.nulls_first,
+            })
+        };
+        Ok(Self { keys: keys.iter().map(key).collect::<Result<_>>()? })
+    }
+
+    /// Whether `level` is past the last key.
+    pub fn ends_at(&self, level: Level) -> bool {
+        level.key == self.keys.len()
+    }
+
+    /// Whether the word at `level` is known to be the same for all rows, here and in all others of which this holds.
+    pub fn skips(&self, level: Level) -> bool {
+        level.word == 0 && self.keys[level.key].nulls.is_none()
+    }
+
+    /// Whether `level` is within a value that `row` does not have.
+    pub fn is_null(&self, level: Level, row: usize) -> bool {
+        level.word > 0 && self.keys[level.key].nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Replaces `words` with the word of each of `rows`, and says whether the key of any of them has more.
+    pub fn fill(&self, level: Level, rows: &[u32], words: &mut Vec<u64>) -> bool {
+        let key = &self.keys[level.key];
+        words.clear();
+        let Some(word) = level.word.checked_sub(1) else {
+            let is_null = |row: u32| key.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row as usize));
+            words.extend(rows.iter().map(|&row| u64::from(is_null(row) != key.nulls_first)));
+            return true;
+        };
+        let has_more = key.values.fill(word, rows, words);
+        if key.descending {
+            words.iter_mut().for_each(|word| *word = !*word);
+        }
+        if let Some(nulls) = &key.nulls {
+            // Nulls were set apart by word 0, so any value does that is the same for all, and a near one packs best.
+            let near = rows.iter().position(|&row| nulls.is_valid(row as usize)).map_or(0, |index| words[index]);
+            for (word, &row) in words.iter_mut().zip(rows) {
+                *word = if nulls.is_valid(row as usize) { *word } else { near };
+            }
+        }
+        has_more
+    }
+}
+
+impl Level {
+    pub fn next(self, key_has_more: bool) -> Self {
+        if key_has_more { Self { word: self.word + 1, ..self } } else { Self { key: self.key + 1, word: 0 } }
+    }
+}
+
+impl Values {
+    fn of(column: &ArrayRef) -> Result<Self> {
+        fn values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
+            let data = column.to_data();
+            ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+        }
+        use DataType::*;
+        Ok(match column.data_type() {
+            Int32 | Date32 | Time32(_) => Self::Signed32(values(column)),
+            Int64 | Date64 | Time64(_) | Timestamp(..) | Duration(_) => Self::Signed64(values(column)),
+            UInt64 => Self::Unsigned64(values(column)),
+            Decimal128(..) => Self::Signed128(values(column)),
+            Null | Boolean | Int8 | Int16 | UInt8 | UInt16 | UInt32 => Self::of(&cast(column, &Int64)?)?,
+            Float16 | Float32 | Float64 => {
+                Self::Float(cast(column, &Float64)?.as_primitive::<Float64Type>().values().clone())
+            }
+            Utf8View => Self::Bytes(column.as_string_view().clone().to_binary_view()),
+            BinaryView => Self::Bytes(column.as_binary_view().clone()),
+            other => {
+                let converter = RowConverter::new(vec![SortField::new(other.clone())])?;
+                let rows = converter.convert_columns(std::slice::from_ref(column))?;
+                Self::Bytes(BinaryViewArray::from_iter_values(rows.iter().map(|row| row.data())))
+            }
+        })
+    }
+
+    fn fill(&self, word: usize, rows: &[u32], words: &mut Vec<u64>) -> bool {
+        fn map<T: Copy>(values: &[T], rows: &[u32], words: &mut Vec<u64>, word: impl Fn(T) -> u64) -> bool {
+            words.extend(rows.iter().map(|&row| word(values[row as usize])));
+            false
+        }
+        match self {
+            Self::Signed32(values) => map(values, rows, words, |value| signed(value.into())),
+            Self::Signed64(values) => map(values, rows, words, signed),
+            Self::Unsigned64(values) => map(values, rows, words, |value| value),
+            Self::Float(values) => map(values, rows, words, float),
+            Self::Signed128(values) if word == 0 => !map(values, rows, words, |value| signed((value >> 64) as i64)),
+            Self::Signed128(values) => map(values, rows, words, |value| value as u64),
+            Self::Bytes(values) => {
+                let start = word * TEXT_BYTES;
+                let mut longest = 0;
+                words.extend(rows.iter().map(|&row| {
+                    let bytes = values.value(row as usize);
+                    longest = longest.max(bytes.len());
+                    text(bytes, start)
+                }));
+                longest > start + TEXT_BYTES
+            }
+        }
+    }
+}
+
+fn signed(value: i64) -> u64 {
+    (value ^ i64::MIN) as u64
+}
+
+/// Adding zero turns -0.0 into 0.0, and every NaN is the one above infinity.
+fn float(value: f64) -> u64 {
+    let bits = if value.is_nan() { f64::INFINITY.to_bits() + 1 } else { (value + 0.0).to_bits() };
+    bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
+}
+
+fn text(bytes: &[u8], start: usize) -> u64 {
+    let rest = bytes.get(start..).unwrap_or_default();
+    let word = match (rest.first_chunk(), bytes.last_chunk()) {
+        (Some(&first), _) => u64::from_be_bytes(first) & !0xff,
+        (None, Some(&last)) => u64::from_be_bytes(last).unbounded_shl(64 - 8 * rest.len() as u32),
+        (None, None) => rest.iter().enumerate().fold(0, |word, (at, &byte)| word | u64::from(byte) << (56 - 8 * at)),
+    };
+    word | rest.len().min(TEXT_BYTES + 1) as u64
+}
+
+fn lowercase(column: &ArrayRef) -> ArrayRef {
+    let mut folded = StringViewBuilder::with_capacity(column.len());
+    let mut buffer = String::new();
+    for text in column.as_string_view() {
+        let text = text.unwrap_or_default();
+        buffer.clear();
+        if text.is_ascii() {
+            buffer.push_str(text);
+            buffer.make_ascii_lowercase();
+        } else {
+            // By way of capitals, so that `ß` meets `ss` and the two small sigmas meet.
+            buffer.extend(text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase));
+        }
+        folded.append_value(&buffer);
+    }
+    Arc::new(folded.finish())
+}
