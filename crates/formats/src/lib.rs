@@ -4,3 +4,7 @@ pub mod destination;
 
 pub mod files;
 pub mod format;
+pub mod ipc;
+pub mod parquet;
+pub mod text;
+pub mod typed;

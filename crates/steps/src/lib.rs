@@ -6,6 +6,7 @@ mod kind;
 
 pub use context::{Facts, Outputs, StepContext};
 pub use kind::{Configured, Family, Inputs, Step, StepKind};
+pub use limit::RowRange;
 
 /// Declares each step's module, and lists it in the order of the palette.
 macro_rules! steps {
@@ -17,6 +18,7 @@ macro_rules! steps {
 }
 
 steps! {
+    write::Write,
     limit::Limit,
 }
 

@@ -1,0 +1,11 @@
+//! Apache Parquet. Flat columns of the common types go through page encoders and decoders of our own, and the `parquet`
+//! crate does the metadata and all other columns.
+
+mod bits;
+mod read;
+mod write;
+
+pub(crate) use read::ParquetFile;
+pub use write::{Codec, WriteParquet};
+
+const MAGIC: &[u8] = b"PAR1";

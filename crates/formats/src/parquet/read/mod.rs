@@ -1,0 +1,121 @@
+//! Reading Parquet files, one row group to a chunk.
+
+mod general;
+mod pages;
+mod statistics;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use penstock_base::{columns, types};
+use penstock_plan::Bound;
+
+use super::MAGIC;
+use crate::typed::{Columns, Damage, Disk, Request, TypedFile, damaged, portable};
+
+pub struct ParquetFile {
+    disk: Disk,
+    /// With the types that the `parquet` crate is asked for, which are the canonical ones where it can give those.
+    metadata: ArrowReaderMetadata,
+    schema: SchemaRef,
+    /// For each column, the leaves of the file's schema that store it.
+    leaves: Vec<Vec<usize>>,
+}
+
+impl ParquetFile {
+    pub fn open(disk: Disk) -> Result<Self, Damage> {
+        let footer = Arc::new(read_footer(&disk)?);
+        let options = ArrowReaderOptions::new().with_schema(types_to_ask_for(&footer)?);
+        let metadata = ArrowReaderMetadata::try_new(footer.clone(), options)
+            .or_else(|_| ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new()))?;
+        let canonical = |field: &Field| Arc::new(field.clone().with_data_type(types::canonical(field.data_type())));
+        let schema = columns::schema(metadata.schema().fields().iter().map(|field| canonical(field)));
+
+        // A group with nothing in it is a field of the file's schema, but no column.
+        let stored = metadata.parquet_schema();
+        let all_leaves: Vec<usize> = (0..stored.num_columns()).collect();
+        let same_root =
+            |one: &usize, other: &usize| stored.get_column_root_idx(*one) == stored.get_column_root_idx(*other);
+        let leaves: Vec<Vec<usize>> = all_leaves.chunk_by(same_root).map(<[usize]>::to_vec).collect();
+        if leaves.len() != schema.fields().len() {
+            return damaged("its list of columns is damaged");
+        }
+        Ok(Self { disk, metadata, schema, leaves })
+    }
+
+    fn chunks_of(&self, group: usize, column: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        self.leaves[column].iter().map(move |&leaf| self.metadata.metadata().row_group(group).column(leaf))
+    }
+}
+
+fn read_footer(disk: &Disk) -> Result<ParquetMetaData, Damage> {
+    let tail_start = disk.bytes.saturating_sub(8);
+    let tail = disk.read_up_to(tail_start, 8)?;
+    let Some(&[a, b, c, d]) = tail.strip_suffix(MAGIC) else {
+        return damaged(if tail.ends_with(b"PARE") {
+            "it is encrypted"
+        } else {
+            "it does not end as a Parquet file does"
+        });
+    };
+    let length = u32::from_le_bytes([a, b, c, d]);
+    let footer = disk.read(tail_start.checked_sub(length.into()).ok_or("its footer is cut")?, length as usize)?;
+    let footer = ParquetMetaDataReader::decode_metadata(&footer)?;
+    for group in footer.row_groups() {
+        if group.num_rows() < 0 || group.columns().iter().any(|chunk| chunk.num_values() < group.num_rows()) {
+            return damaged("a row group has more rows than values");
+        }
+    }
+    Ok(footer)
+}
+
+fn types_to_ask_for(footer: &ParquetMetaData) -> Result<SchemaRef, Damage> {
+    let (stored, notes) = (footer.file_metadata().schema_descr(), footer.file_metadata().key_value_metadata());
+    let found = parquet_to_arrow_schema(stored, notes)?;
+    let names_its_types = notes.into_iter().flatten().any(|note| note.key == ARROW_SCHEMA_META_KEY);
+    let mut leaves = stored.columns().iter();
+    // Nanoseconds would wrap after the year 2262, and such files often have 9999-12-31.
+    let found = portable::with_leaves(&found, &mut |leaf| match leaves.next().map(|leaf| leaf.physical_type()) {
+        Some(Physical::INT96) if !names_its_types => DataType::Timestamp(TimeUnit::Microsecond, None),
+        _ => leaf.clone(),
+    });
+    let fields = found.fields().iter().map(|field| match types::canonical(field.data_type()) {
+        view @ (DataType::Utf8View | DataType::BinaryView) => Field::clone(field).with_data_type(view),
+        _ => Field::clone(field),
+    });
+    Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+}
+
+impl TypedFile for ParquetFile {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn chunks(&self) -> Vec<u64> {
+        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).collect()
+    }
+
+    fn column_bytes(&self, column: usize) -> u64 {
+        let width = self.schema.field(column).data_type().primitive_width();
+        let chunks = (0..self.metadata.metadata().num_row_groups()).flat_map(|group| self.chunks_of(group, column));
+        chunks.map(|chunk| statistics::bytes_in_memory(chunk, width)).fold(0, u64::saturating_add)
+    }
+
+    fn may_meet(&self, group: usize, column: usize, bound: &Bound) -> bool {
+        let (footer, field) = (self.metadata.metadata(), self.schema.field(column));
+        field.data_type().is_nested() || statistics::may_meet(footer, group, self.leaves[column][0], field, bound)
+    }
+
+    fn read<'a>(&'a self, request: &Request<'a>) -> Result<Columns<'a>, Damage> {
+        for chunk in request.columns.iter().flat_map(|&column| self.chunks_of(request.chunk, column)) {
+            pages::list(&self.disk, chunk)?;
+        }
+        let batches = general::read(self, request, request.columns)?;
+        Ok(Box::new(batches.map(|columns| -> Result<Vec<ArrayRef>, Damage> { columns })))
+    }
+}

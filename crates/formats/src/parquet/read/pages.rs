@@ -1,0 +1,154 @@
+//! Finding the pages of a column chunk, and checking their sizes before anything is allocated for them.
+
+use parquet::basic::Encoding;
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use crate::typed::{Damage, Disk, damaged};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Page {
+    pub kind: PageKind,
+    /// Where its contents start in the file.
+    pub offset: u64,
+    pub stored_bytes: usize,
+    pub unpacked_bytes: usize,
+    /// With the nulls.
+    pub values: usize,
+    /// `None` for one that only the `parquet` crate decodes.
+    pub encoding: Option<Encoding>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PageKind {
+    Dictionary,
+    /// Levels and values are compressed together.
+    Version1 {
+        has_run_levels: bool,
+    },
+    /// Only the values may be compressed.
+    Version2 {
+        repetition_bytes: usize,
+        definition_bytes: usize,
+        is_compressed: bool,
+    },
+    #[default]
+    Other,
+}
+
+pub fn list(disk: &Disk, chunk: &ColumnChunkMetaData) -> Result<Vec<Page>, Damage> {
+    /// Some early writers left the headers out of a chunk's sizes.
+    const SLACK_BYTES: u64 = 1 << 20;
+    if chunk.file_path().is_some() {
+        return damaged("its values are in other files");
+    }
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    let (mut offset, length) = (u64::try_from(start)?, usize::try_from(chunk.compressed_size())?);
+    disk.check(offset, length)?;
+    let end = offset + length as u64;
+    let mut values_left = chunk.num_values() as usize;
+    let mut pages = Vec::new();
+    while offset < end {
+        let page = read_header(disk, offset, (end - offset) as usize)?;
+        offset = page.offset + page.stored_bytes as u64;
+        let is_possible = match page.kind {
+            PageKind::Dictionary => page.values / 8 <= page.unpacked_bytes,
+            _ => values_left.checked_sub(page.values).inspect(|left| values_left = *left).is_some(),
+        };
+        if !is_possible
+            || offset > end
+            || page.unpacked_bytes as u64 > chunk.uncompressed_size().max(0) as u64 + SLACK_BYTES
+        {
+            return damaged(format!("a page of the column {} claims a size that it cannot have", chunk.column_path()));
+        }
+        pages.push(page);
+    }
+    Ok(pages)
+}
+
+fn read_header(disk: &Disk, offset: u64, most_bytes: usize) -> Result<Page, Damage> {
+    // A header is a few bytes, unless it holds long values as statistics.
+    for length in [256, 16 << 10, 16 << 20] {
+        let bytes = disk.read(offset, length.min(most_bytes))?;
+        let mut thrift = Thrift(&bytes);
+        if let Some(page) = thrift.page() {
+            return Ok(Page { offset: offset + (bytes.len() - thrift.0.len()) as u64, ..page });
+        }
+    }
+    damaged("a page's header is damaged, or encrypted")
+}
+
+/// The rest of some bytes in Thrift's compact protocol.
+struct Thrift<'a>(&'a [u8]);
+
+/// The numbers and booleans of a struct, by field id.
+type Numbers = [Option<usize>; 9];
+
+impl Thrift<'_> {
+    const TRUE: u8 = 1;
+    const FALSE: u8 = 2;
+    const BINARY: u8 = 8;
+    const STRUCT: u8 = 12;
+
+    fn page(&mut self) -> Option<Page> {
+        let mut inner = Numbers::default();
+        let outer = self.structure(&mut inner, 0)?;
+        let (kind, encoding) = match outer[1]? {
+            0 => (PageKind::Version1 { has_run_levels: inner[3]? == 3 }, inner[2]),
+            2 => (PageKind::Dictionary, inner[2]),
+            3 => {
+                let (definition_bytes, repetition_bytes, is_compressed) = (inner[5]?, inner[6]?, inner[7] != Some(0));
+                if definition_bytes + repetition_bytes > outer[2]?.min(outer[3]?) {
+                    return None;
+                }
+                (PageKind::Version2 { repetition_bytes, definition_bytes, is_compressed }, inner[4])
+            }
+            _ => (PageKind::Other, None),
+        };
+        let encoding = match encoding {
+            Some(0) => Some(Encoding::PLAIN),
+            Some(2 | 8) => Some(Encoding::RLE_DICTIONARY),
+            Some(5) => Some(Encoding::DELTA_BINARY_PACKED),
+            Some(6) => Some(Encoding::DELTA_LENGTH_BYTE_ARRAY),
+            _ => None,
+        };
+        let values = if kind == PageKind::Other { 0 } else { inner[1]? };
+        Some(Page { kind, offset: 0, unpacked_bytes: outer[2]?, stored_bytes: outer[3]?, values, encoding })
+    }
+
+    /// Reads a struct, and puts the last struct that is directly within it in `inner`.
+    fn structure(&mut self, inner: &mut Numbers, depth: usize) -> Option<Numbers> {
+        let mut numbers = Numbers::default();
+        let mut id = 0;
+        loop {
+            let tag = *self.0.split_off_first()?;
+            if tag == 0 {
+                return Some(numbers);
+            }
+            id = if tag >> 4 == 0 { self.varint()? as usize / 2 } else { id + usize::from(tag >> 4) };
+            let number = match tag & 15 {
+                Self::TRUE => Some(1),
+                Self::FALSE => Some(0),
+                4..=6 => {
+                    Some(self.varint()?).filter(|zigzag| zigzag % 2 == 0 && *zigzag < 1 << 32).map(|n| n as usize / 2)
+                }
+                Self::BINARY => {
+                    let length = self.varint()? as usize;
+                    self.0 = self.0.get(length..)?;
+                    None
+                }
+                Self::STRUCT if depth < 4 => {
+                    *inner = self.structure(&mut Numbers::default(), depth + 1)?;
+                    None
+                }
+                _ => return None,
+            };
+            if let Some(slot) = numbers.get_mut(id) {
+                *slot = number;
+            }
+        }
+    }
+
+    fn varint(&mut self) -> Option<u64> {
+        crate::parquet::bits::read_varint(&mut self.0)
+    }
+}

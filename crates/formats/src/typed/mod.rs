@@ -1,0 +1,75 @@
+//! Files that say what columns they have. What they share is here: matching several files' columns, pinned types, and
+//! cutting the files into partitions. A format only implements [`TypedFile`].
+
+mod convert;
+mod disk;
+pub(crate) mod portable;
+mod scan;
+mod survey;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::SchemaRef;
+use penstock_base::{Diagnostic, Result};
+use penstock_plan::Bound;
+
+pub(crate) use disk::{Damage, Disk, damaged, unpanicking};
+pub use scan::ReadTyped;
+pub use survey::Survey;
+
+use crate::files::InputFile;
+use crate::format::Format;
+
+/// An open file. Its rows are in *chunks*, such as row groups, which can be read in any order and on any thread.
+pub(crate) trait TypedFile: Send + Sync {
+    /// Every column has a [canonical](penstock_base::types::canonical) type.
+    fn schema(&self) -> SchemaRef;
+
+    /// The number of rows in each chunk.
+    fn chunks(&self) -> Vec<u64>;
+
+    /// About how much memory all the values of a column take.
+    fn column_bytes(&self, column: usize) -> u64;
+
+    /// Whether some row of the chunk might meet a bound on this column.
+    fn may_meet(&self, _chunk: usize, _column: usize, _bound: &Bound) -> bool {
+        true
+    }
+
+    /// Exactly the rows asked for, in order.
+    fn read<'a>(&'a self, request: &Request<'a>) -> Result<Columns<'a>, Damage>;
+}
+
+pub(crate) struct Request<'a> {
+    pub chunk: usize,
+    /// Within the chunk. Never empty.
+    pub rows: Range<usize>,
+    /// In ascending order. Never empty.
+    pub columns: &'a [usize],
+    pub batch_rows: usize,
+}
+
+/// Batches of the requested columns.
+pub(crate) type Columns<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>, Damage>> + 'a>;
+
+fn open(format: Format, file: &InputFile) -> Result<Box<dyn TypedFile>> {
+    let disk = Disk::new(file.open()?, file.bytes);
+    let open = || -> Result<Box<dyn TypedFile>, Damage> {
+        Ok(match format {
+            Format::Parquet => Box::new(crate::parquet::ParquetFile::open(disk)?),
+            Format::Arrow => Box::new(crate::ipc::IpcFile::open(disk)?),
+            _ => return damaged("it is text"),
+        })
+    };
+    unpanicking(open).map_err(|damage| unreadable(format, file, damage))
+}
+
+fn unreadable(format: Format, file: &InputFile, damage: Damage) -> Diagnostic {
+    Diagnostic::data(format!("cannot read {} as {format:?}: {damage}", file.path.display()))
+        .hint("check that the file is complete, and that it has this format")
+}

@@ -1,0 +1,304 @@
+//! Reading typed files as one stream.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringViewArray, new_null_array};
+use arrow::compute::{can_cast_types, filter_record_batch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use penstock_base::{ColumnType, Diagnostic, Result, batch, columns, types, words};
+use penstock_plan::{
+    Bound, Builder, Context, Demand, Distribution, Estimate, Operation, Output, Rejection, Rejects, Settings, Source,
+    Stream, Task, Wiring,
+};
+
+use super::convert::convert;
+use super::survey::{FileSurvey, Layout};
+use super::{Request, Survey, TypedFile, damaged, unpanicking, unreadable};
+
+/// Gives the rows of the surveyed files, and rejects those with a value that its column's type cannot hold.
+#[derive(Clone)]
+pub struct ReadTyped {
+    survey: Arc<Survey>,
+    layouts: Arc<[Layout]>,
+    schema: SchemaRef,
+}
+
+impl ReadTyped {
+    /// `pinned` is the step's setting `types`.
+    pub fn new(survey: Survey, pinned: &IndexMap<String, ColumnType>) -> Result<Self> {
+        let is_pinned = |name: &str| pinned.keys().any(|pinned| pinned.to_lowercase() == name.to_lowercase());
+        let (mut fields, layouts) = survey.match_columns(is_pinned)?;
+        let found = Schema::new(fields.clone());
+        for (name, column_type) in pinned {
+            let at_pin = |error: Diagnostic| error.in_setting(name).in_setting("types");
+            let index = found.index_of(columns::find(&found, name).map_err(at_pin)?.name())?;
+            for (number, layout) in layouts.iter().enumerate() {
+                let file = survey.first_with(number);
+                let fault = match layout.sources[index].map(|source| layout.schema.field(source).data_type()) {
+                    None => format!("{file} has no column `{name}`"),
+                    Some(stored) if can_cast_types(stored, &column_type.arrow()) => continue,
+                    Some(stored) => {
+                        format!("`{name}` is {} in {file}, which cannot become {column_type}", types::name(stored))
+                    }
+                };
+                return Err(at_pin(Diagnostic::invalid(fault)));
+            }
+            fields[index] = Arc::new(Field::clone(&fields[index]).with_data_type(column_type.arrow()));
+        }
+        Ok(Self { survey: Arc::new(survey), layouts: layouts.into(), schema: columns::schema(fields) })
+    }
+
+    /// What a file's rows take in memory, with only these columns.
+    fn estimate(&self, file: &FileSurvey, columns: &[usize]) -> Estimate {
+        let rows = file.chunks.iter().fold(0u64, |sum, rows| sum.saturating_add(*rows));
+        let bytes = columns.iter().map(|&column| match self.layouts[file.layout].sources[column] {
+            Some(source) => file.column_bytes[source],
+            None => rows.saturating_mul(8),
+        });
+        Estimate { rows, bytes: bytes.fold(0, u64::saturating_add) }
+    }
+
+    /// Small chunks go together, and a large one is cut up.
+    fn partitions(&self, columns: &[usize], total: Estimate, settings: &Settings) -> Vec<Partition> {
+        /// Each slice of a chunk decodes its dictionaries again, so only a huge chunk gets more slices than this.
+        const SLICES: u64 = 16;
+        const HUGE_SLICE_BYTES: u64 = 32 << 20;
+        let split_bytes = settings.split_bytes as u64;
+        let threads_share = total.bytes / settings.threads as u64;
+        let most_bytes = threads_share.clamp(split_bytes.div_ceil(4), split_bytes.saturating_mul(6));
+        let mut partitions: Vec<Partition> = Vec::new();
+        for (file, survey) in self.survey.files.iter().enumerate() {
+            let estimate = self.estimate(survey, columns);
+            let row_bytes = estimate.bytes.div_ceil(estimate.rows.max(1)).max(1);
+            let mut filled = None;
+            for (chunk, &rows) in survey.chunks.iter().enumerate().filter(|(_, rows)| **rows > 0) {
+                let bytes = rows.saturating_mul(row_bytes);
+                let slices = bytes.div_ceil(most_bytes).min(SLICES.max(bytes / HUGE_SLICE_BYTES)).min(1 << 12);
+                let slice_rows = rows.div_ceil(slices) as usize;
+                for start in (0..rows as usize).step_by(slice_rows) {
+                    let slice = (chunk, start..(start + slice_rows).min(rows as usize));
+                    let bytes = bytes / slices;
+                    match partitions.last_mut().zip(filled) {
+                        Some((last, so_far)) if bytes.saturating_add(so_far) <= split_bytes.min(most_bytes) => {
+                            last.slices.push(slice);
+                            filled = Some(so_far + bytes);
+                        }
+                        _ => {
+                            partitions.push(Partition { file, starts_file: filled.is_none(), slices: vec![slice] });
+                            filled = Some(bytes);
+                        }
+                    }
+                }
+            }
+        }
+        partitions
+    }
+}
+
+impl Operation for ReadTyped {
+    fn outputs(&self) -> Vec<SchemaRef> {
+        vec![self.schema.clone()]
+    }
+
+    fn demand(&self, _: &[Option<Demand>]) -> Vec<Demand> {
+        Vec::new()
+    }
+
+    fn rejects(&self) -> Option<Rejects> {
+        Some(Rejects::Records(record_schema()))
+    }
+
+    fn lower(&self, builder: &mut Builder, _: &[Stream], wanted: &[Option<Demand>]) -> Result<Vec<Option<Stream>>> {
+        builder.explain(Distribution::Distributable, "each part of a file can be read alone");
+        let demand = wanted[0].clone().unwrap_or_default();
+        let schema = demand.narrow(&self.schema);
+        let is_demanded = |&column: &usize| demand.columns.contains(self.schema.field(column).name());
+        let columns: Vec<usize> = (0..self.schema.fields().len()).filter(is_demanded).collect();
+        let estimates = self.survey.files.iter().map(|file| self.estimate(file, &columns));
+        let estimate = estimates.fold(Estimate::default(), Estimate::plus);
+        let scan = Scan {
+            partitions: self.partitions(&columns, estimate, builder.settings()),
+            read: self.clone(),
+            schema: schema.clone(),
+            columns,
+            bounds: demand.bounds,
+            open_files: Mutex::default(),
+        };
+        Ok(vec![Some(builder.source(scan, schema, estimate))])
+    }
+}
+
+/// What is said of a rejected row.
+fn record_schema() -> SchemaRef {
+    columns::schema(["reject_file", "reject_text"].map(|name| columns::field(name, types::TEXT)))
+}
+
+struct Partition {
+    file: usize,
+    starts_file: bool,
+    /// Chunks, and rows within them.
+    slices: Vec<(usize, Range<usize>)>,
+}
+
+struct Scan {
+    read: ReadTyped,
+    schema: SchemaRef,
+    /// Where the columns of `schema` are among all those of the files.
+    columns: Vec<usize>,
+    bounds: Vec<Bound>,
+    partitions: Vec<Partition>,
+    /// The latest few, so that a footer is seldom read twice and any number of files can be read.
+    open_files: Mutex<VecDeque<(usize, Arc<dyn TypedFile>)>>,
+}
+
+impl Source for Scan {
+    fn describe(&self) -> String {
+        let (splits, files) = (self.partitions.len() as u64, self.read.survey.files.len() as u64);
+        format!("read {} of {}", words::count(splits, "split"), words::count(files, "file"))
+    }
+
+    fn wiring(&self) -> Wiring {
+        Wiring::rejects()
+    }
+
+    fn prepare(&self, _: &Context) -> Result<usize> {
+        Ok(self.partitions.len())
+    }
+
+    fn read(&self, task: &Task, out: &mut Output) -> Result<()> {
+        let partition = &self.partitions[task.partition];
+        let survey = &self.read.survey.files[partition.file];
+        let layout = &self.read.layouts[survey.layout];
+        let file = self.open(partition.file)?;
+        let mut stored: Vec<usize> = self.columns.iter().filter_map(|&column| layout.sources[column]).collect();
+        stored.sort_unstable();
+        let batch_rows = task.settings.batch_rows;
+        let unreadable = |damage| unreadable(self.read.survey.format, &survey.file, damage);
+
+        let mut first_row = 0;
+        for (chunk, rows) in &partition.slices {
+            let end_row = first_row + rows.len();
+            out.advance(rows.len() as u64);
+            if self.rules_out(file.as_ref(), layout, *chunk) {
+                out.count_skipped(rows.len() as u64);
+                first_row = end_row;
+                continue;
+            }
+            let request = Request { chunk: *chunk, rows: rows.clone(), columns: &stored, batch_rows };
+            let batches = (!stored.is_empty()).then(|| unpanicking(|| file.read(&request)));
+            let mut batches = batches.transpose().map_err(unreadable)?;
+            while first_row < end_row {
+                let arrays = match &mut batches {
+                    Some(batches) => unpanicking(|| next_of(batches, end_row - first_row)).map_err(unreadable)?,
+                    None => Vec::new(),
+                };
+                let rows = arrays.first().map_or(batch_rows.min(end_row - first_row), |array| array.len());
+                let columns = self.columns.iter().map(|&column| {
+                    layout.sources[column].map(|source| &arrays[stored.partition_point(|&other| other < source)])
+                });
+                self.emit(columns, first_row..first_row + rows, survey, out)?;
+                first_row += rows;
+            }
+        }
+        Ok(())
+    }
+
+    fn restarts_count(&self, partition: usize) -> bool {
+        self.partitions[partition].starts_file
+    }
+
+    fn place(&self, partition: usize, number: u64) -> String {
+        format!("{} row {number}", self.read.survey.files[self.partitions[partition].file].file.name())
+    }
+}
+
+fn next_of(batches: &mut super::Columns, rows_left: usize) -> Result<Vec<ArrayRef>, super::Damage> {
+    let arrays = batches.next().transpose()?.unwrap_or_default();
+    let rows = arrays.first().map_or(0, |array| array.len());
+    if (1..=rows_left).contains(&rows) && arrays.iter().all(|array| array.len() == rows) {
+        Ok(arrays)
+    } else {
+        damaged("a column does not have as many values as the file has rows")
+    }
+}
+
+impl Scan {
+    fn open(&self, index: usize) -> Result<Arc<dyn TypedFile>> {
+        const KEPT: usize = 8;
+        if let Some((_, file)) = self.open_files.lock().iter().find(|(open, _)| *open == index) {
+            return Ok(file.clone());
+        }
+        let survey = &self.read.survey.files[index];
+        let file: Arc<dyn TypedFile> = super::open(self.read.survey.format, &survey.file)?.into();
+        let layout = &self.read.layouts[survey.layout];
+        if file.chunks() != survey.chunks || file.schema().fields() != layout.schema.fields() {
+            return Err(Diagnostic::data(format!("{} changed while it was being read", survey.file.path.display()))
+                .hint("run again when whatever writes it has finished"));
+        }
+        let mut open_files = self.open_files.lock();
+        open_files.push_front((index, file.clone()));
+        open_files.truncate(KEPT);
+        Ok(file)
+    }
+
+    /// Whether no row of the chunk meets the bounds. A row that might be rejected has to be looked at, though.
+    fn rules_out(&self, file: &dyn TypedFile, layout: &Layout, chunk: usize) -> bool {
+        let keeps_type = |column: usize| {
+            let stored = layout.sources[column].map(|source| layout.schema.field(source).data_type());
+            stored.is_none_or(|stored| stored == self.read.schema.field(column).data_type())
+        };
+        let is_missed = |bound: &Bound| {
+            self.read.schema.index_of(&bound.column).is_ok_and(|column| {
+                keeps_type(column) && layout.sources[column].is_none_or(|source| !file.may_meet(chunk, source, bound))
+            })
+        };
+        self.bounds.iter().any(is_missed) && self.columns.iter().all(|&column| keeps_type(column))
+    }
+
+    /// Gives the columns their types, and passes on the `rows` of the partition that they hold.
+    fn emit<'a>(
+        &self,
+        stored: impl Iterator<Item = Option<&'a ArrayRef>>,
+        rows: Range<usize>,
+        survey: &FileSurvey,
+        out: &mut Output,
+    ) -> Result<()> {
+        let mut misfits = std::collections::BTreeMap::new();
+        let mut columns = Vec::new();
+        for (column, field) in stored.zip(self.schema.fields()) {
+            columns.push(match column {
+                None => new_null_array(field.data_type(), rows.len()),
+                Some(column) if column.data_type() == field.data_type() => column.clone(),
+                Some(column) => {
+                    let (name, to) = (field.name(), types::name(field.data_type()));
+                    let (converted, changed) = convert(column, field.data_type())
+                        .map_err(|error| Diagnostic::data(format!("cannot read `{name}` as {to}: {error}")))?;
+                    for row in changed.set_indices() {
+                        misfits.entry(row).or_insert_with(|| {
+                            let value = batch::cell_literal(column, row);
+                            (batch::cell_text(column, row), format!("`{name}` is {value}, which does not fit {to}"))
+                        });
+                    }
+                    converted
+                }
+            });
+        }
+        let all = batch::new(&self.schema, columns, rows.len())?;
+        let Some(&first_misfit) = misfits.keys().next() else { return out.emit(all) };
+        out.emit(if out.keeps_rejected() {
+            let fits: BooleanArray = (0..rows.len()).map(|row| Some(!misfits.contains_key(&row))).collect();
+            filter_record_batch(&all, &fits)?
+        } else {
+            all.slice(0, first_misfit)
+        })?;
+        let files = StringViewArray::from_iter_values(std::iter::repeat_n(survey.file.name(), misfits.len()));
+        let values: StringViewArray = misfits.values().map(|(value, _)| value.as_deref()).collect();
+        let records = RecordBatch::try_new(record_schema(), vec![Arc::new(files), Arc::new(values)])?;
+        let rejections = misfits.into_iter().map(|(row, (_, reason))| Rejection { index: rows.start + row, reason });
+        out.reject_records(&records, rejections.collect())
+    }
+}

@@ -1,0 +1,116 @@
+//! What planning needs to know of some files, and the columns that they have together.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use indexmap::IndexSet;
+use penstock_base::{Diagnostic, Result, columns, types};
+use serde::{Deserialize, Serialize};
+
+use crate::files::InputFile;
+use crate::format::Format;
+
+/// Enough to plan a read without opening a file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub(super) format: Format,
+    pub(super) files: Vec<FileSurvey>,
+    /// Each different set of columns, as an Arrow IPC message.
+    layouts: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct FileSurvey {
+    pub file: InputFile,
+    pub layout: usize,
+    pub chunks: Vec<u64>,
+    pub column_bytes: Vec<u64>,
+}
+
+/// A set of columns that some of the files have.
+pub(super) struct Layout {
+    pub schema: SchemaRef,
+    /// For each column of all the files together, which of these it is.
+    pub sources: Vec<Option<usize>>,
+}
+
+impl Survey {
+    /// Reads each file's own description.
+    pub fn of(format: Format, files: &[InputFile]) -> Result<Self> {
+        let mut schemas = IndexSet::new();
+        let mut surveys = Vec::new();
+        for file in files {
+            let opened = super::open(format, file)?;
+            let schema = opened.schema();
+            surveys.push(FileSurvey {
+                file: file.clone(),
+                chunks: opened.chunks(),
+                column_bytes: (0..schema.fields().len()).map(|column| opened.column_bytes(column)).collect(),
+                layout: schemas.insert_full(schema).0,
+            });
+        }
+        let layouts = schemas.iter().map(|schema| crate::ipc::schema_message(schema)).collect::<Result<_>>()?;
+        Ok(Self { format, files: surveys, layouts })
+    }
+
+    /// The columns of all files, in order of first appearance, and where each layout has them.
+    pub(super) fn match_columns(&self, is_pinned: impl Fn(&str) -> bool) -> Result<(Vec<FieldRef>, Vec<Layout>)> {
+        let mut all: Vec<FieldRef> = Vec::new();
+        let mut layouts: Vec<Layout> = Vec::new();
+        for message in &self.layouts {
+            let schema = Arc::new(arrow::ipc::convert::try_schema_from_ipc_buffer(message)?);
+            let known = Schema::new(all.clone());
+            let mut sources = vec![None; all.len()];
+            for (source, field) in distinctly_named(&schema).into_iter().enumerate() {
+                let is_its = |&index: &usize| {
+                    let name = all[index].name();
+                    sources[index].is_none() && (name == field.name() || schema.index_of(name).is_err())
+                };
+                let Some(index) = columns::position(&known, field.name()).filter(is_its) else {
+                    all.push(field);
+                    sources.push(Some(source));
+                    continue;
+                };
+                sources[index] = Some(source);
+                match types::common(all[index].data_type(), field.data_type()) {
+                    Some(common) => all[index] = Arc::new(Field::clone(&all[index]).with_data_type(common)),
+                    None if is_pinned(field.name()) => {}
+                    None => return Err(self.clash(&layouts, index, &field)),
+                }
+            }
+            layouts.push(Layout { schema, sources });
+        }
+        layouts.iter_mut().for_each(|layout| layout.sources.resize(all.len(), None));
+        Ok((all, layouts))
+    }
+
+    pub(super) fn first_with(&self, layout: usize) -> String {
+        self.files.iter().find(|file| file.layout == layout).map(|file| file.file.name()).unwrap_or_default()
+    }
+
+    fn clash(&self, earlier: &[Layout], index: usize, field: &Field) -> Diagnostic {
+        let describe =
+            |layout, field: &Field| format!("{} in {}", types::name(field.data_type()), self.first_with(layout));
+        let before = earlier.iter().enumerate().find_map(|(number, layout)| {
+            let field = layout.schema.field((*layout.sources.get(index)?)?);
+            (!field.data_type().is_null()).then(|| describe(number, field))
+        });
+        let (name, before, now) = (field.name(), before.unwrap_or_default(), describe(earlier.len(), field));
+        Diagnostic::invalid(format!("the column `{name}` is {before}, but {now}"))
+            .hint(format!("choose one type with `types`, as in {{\"{name}\": \"text\"}}"))
+    }
+}
+
+/// A repeated name gets a number, and every column may hold nulls.
+fn distinctly_named(schema: &Schema) -> Vec<FieldRef> {
+    let mut names = IndexSet::<String>::new();
+    let rename = |field: &FieldRef| {
+        let mut name = field.name().clone();
+        if names.contains(&name) {
+            name = columns::unused_name(&name, columns::names(schema).chain(names.iter().map(String::as_str)));
+        }
+        names.insert(name.clone());
+        Arc::new(Field::clone(field).with_name(name).with_nullable(true))
+    };
+    schema.fields().iter().map(rename).collect()
+}
