@@ -38,7 +38,7 @@ pub fn list(path: &Path) -> Result<Vec<InputFile>> {
         Err(_) if has_wildcard(&path.to_string_lossy()) => {
             expand(Path::new(""), &path.components().collect::<Vec<_>>(), &mut files)?;
             if files.is_empty() {
-                return Err(Diagnostic::invalid(format!("no file matches {}", path.display())));
+                return Err(missing(path));
             }
         }
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing(path)),
@@ -134,8 +134,11 @@ fn is_hidden(path: &Path) -> bool {
 }
 
 fn missing(path: &Path) -> Diagnostic {
-    let neighbours = path.parent().and_then(|folder| entries(folder).ok()).unwrap_or_default();
     let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if has_wildcard(&name) {
+        return Diagnostic::invalid(format!("no file matches {}", path.display()));
+    }
+    let neighbours = path.parent().and_then(|folder| entries(folder).ok()).unwrap_or_default();
     Diagnostic::invalid(format!("there is no file {}", path.display()))
         .suggest(&name, neighbours.iter().filter_map(|path| path.file_name()?.to_str()))
 }

@@ -8,3 +8,4 @@ pub mod ipc;
 pub mod parquet;
 pub mod text;
 pub mod typed;
+pub mod staging;

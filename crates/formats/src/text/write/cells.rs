@@ -1,0 +1,228 @@
+//! Formatting a batch's values into one buffer, row by row.
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray, StringViewBuilder};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType};
+use arrow::error::ArrowError;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use super::digits::{self, FOUR_DIGIT_YEARS, MICROS_IN_DAY};
+use super::mask::NumberMask;
+use crate::text::dialect::SEPARATORS;
+
+pub(super) struct Style {
+    pub separator: u8,
+    /// Lines are written as they are.
+    pub quotes: bool,
+    pub is_one_column: bool,
+    pub decimal_mark: u8,
+    pub number_mask: Option<NumberMask>,
+    pub date_format: Option<String>,
+    pub timestamp_format: Option<String>,
+}
+
+/// A column, ready to be written.
+pub(super) struct Cells {
+    nulls: Option<NullBuffer>,
+    values: Values,
+    rows: usize,
+}
+
+/// The common types have a path of their own, and the others are made text first.
+enum Values {
+    Integers(ScalarBuffer<i64>),
+    Floats(ScalarBuffer<f64>),
+    Dates(ScalarBuffer<i32>),
+    Timestamps(ScalarBuffer<i64>),
+    Booleans(BooleanArray),
+    Text(StringViewArray),
+}
+
+impl Cells {
+    pub fn new(column: &ArrayRef, style: &Style) -> Result<Self, ArrowError> {
+        let values = match Values::direct(column, style)? {
+            Some(values) => values,
+            None => Values::Text(as_text(column, style)?),
+        };
+        Ok(Self { nulls: column.logical_nulls().filter(|nulls| nulls.null_count() > 0), values, rows: column.len() })
+    }
+
+    /// With separators, and with every byte of text a quote that must be doubled.
+    pub fn most_bytes(&self) -> usize {
+        match &self.values {
+            Values::Text(text) => text.views().iter().map(|&view| 2 * (view as u32 as usize) + 3).sum(),
+            _ => 27 * self.rows,
+        }
+    }
+}
+
+impl Values {
+    fn direct(column: &ArrayRef, style: &Style) -> Result<Option<Self>, ArrowError> {
+        if let Some(text) = column.as_string_view_opt() {
+            return Ok(Some(Self::Text(text.clone())));
+        }
+        // These paths never quote.
+        if b"+-.: ".contains(&style.separator) {
+            return Ok(None);
+        }
+        Ok(match column.data_type() {
+            DataType::Boolean => Some(Self::Booleans(column.as_boolean().clone())),
+            integer if integer.is_integer() && *integer != DataType::UInt64 => {
+                Some(Self::Integers(cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone()))
+            }
+            DataType::Float64 if style.number_mask.is_none() && style.decimal_mark != style.separator => {
+                Some(Self::Floats(column.as_primitive::<Float64Type>().values().clone()))
+            }
+            DataType::Date32 if style.date_format.is_none() => {
+                let days = column.as_primitive::<Date32Type>().values();
+                let fit = days.iter().fold(true, |fit, &day| fit & FOUR_DIGIT_YEARS.contains(&day.into()));
+                fit.then(|| Self::Dates(days.clone()))
+            }
+            DataType::Timestamp(TimeUnit::Microsecond, None) if style.timestamp_format.is_none() => {
+                let micros = column.as_primitive::<TimestampMicrosecondType>().values();
+                let fit = micros.iter().all(|micros| FOUR_DIGIT_YEARS.contains(&micros.div_euclid(MICROS_IN_DAY)));
+                fit.then(|| Self::Timestamps(micros.clone()))
+            }
+            _ => None,
+        })
+    }
+}
+
+fn as_text(column: &ArrayRef, style: &Style) -> Result<StringViewArray, ArrowError> {
+    let timestamp = |iso| Some(style.timestamp_format.as_deref().unwrap_or(iso));
+    let options = FormatOptions::new()
+        .with_date_format(style.date_format.as_deref())
+        .with_timestamp_format(timestamp("%Y-%m-%d %H:%M:%S%.f"))
+        .with_timestamp_tz_format(timestamp("%Y-%m-%d %H:%M:%S%.f%:z"));
+    let formatter = ArrayFormatter::try_new(column, &options)?;
+    let has_fractions = column.data_type().is_numeric() && !column.data_type().is_integer();
+    let nulls = column.logical_nulls();
+    let (mut texts, mut text) = (StringViewBuilder::with_capacity(column.len()), String::new());
+    for row in 0..column.len() {
+        text.clear();
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            formatter.value(row).write(&mut text)?;
+        }
+        match &style.number_mask {
+            Some(mask) if has_fractions => texts.append_value(mask.apply(&text, style.decimal_mark)),
+            None if has_fractions && style.decimal_mark == b',' => texts.append_value(text.replace('.', ",")),
+            _ => texts.append_value(&text),
+        }
+    }
+    Ok(texts.finish())
+}
+
+/// Gives the number of bytes written. `buffer` has room for each column's most, and for the slack.
+pub(super) fn write_rows(columns: &[Cells], rows: usize, style: &Style, buffer: &mut [u8]) -> usize {
+    let mut out = Cursor { buffer, at: 0 };
+    let mut floats = zmij::Buffer::new();
+    for row in 0..rows {
+        for column in columns {
+            if column.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                match &column.values {
+                    Values::Integers(values) => digits::integer(values[row], &mut out),
+                    Values::Floats(values) => digits::float(values[row], style.decimal_mark, &mut floats, &mut out),
+                    Values::Dates(values) => digits::date(values[row].into(), &mut out),
+                    Values::Timestamps(values) => digits::timestamp(values[row], &mut out),
+                    Values::Booleans(values) if values.value(row) => out.put(*b"true", 4),
+                    Values::Booleans(_) => out.put(*b"false", 5),
+                    Values::Text(values) => text(values, row, style, &mut out),
+                }
+            }
+            out.put([style.separator], 1);
+        }
+        out.buffer[out.at - 1] = b'\n';
+    }
+    out.at
+}
+
+/// Copies first and looks afterwards, 16 bytes at a time, since few values need quotes.
+#[inline(always)]
+fn text(values: &StringViewArray, row: usize, style: &Style, out: &mut Cursor) {
+    let (view, start) = (values.views()[row], out.at);
+    let length = view as u32 as usize;
+    let mut is_special = length == 0;
+    if length <= 12 {
+        let chunk = (view >> 32).to_le_bytes();
+        is_special |= has_special(chunk, style.separator);
+        out.put(chunk, length);
+    } else {
+        let value = values.value(row).as_bytes();
+        let last: [u8; 16] = match value.last_chunk() {
+            Some(&last) => {
+                for &chunk in value.as_chunks::<16>().0 {
+                    is_special |= has_special(chunk, style.separator);
+                    out.put(chunk, 16);
+                }
+                out.buffer[start + length - 16..][..16].copy_from_slice(&last);
+                last
+            }
+            None => {
+                let mut halves = [0; 16];
+                halves[..8].copy_from_slice(&value[..8]);
+                halves[8..].copy_from_slice(&value[length - 8..]);
+                out.buffer[start..][..8].copy_from_slice(&halves[..8]);
+                out.buffer[start + length - 8..][..8].copy_from_slice(&halves[8..]);
+                halves
+            }
+        };
+        is_special |= has_special(last, style.separator);
+        out.at = start + length;
+    }
+    // The header of one column does not show the separator, so a reader must not find any in the values.
+    if style.quotes && (is_special || (style.is_one_column && has_any_separator(&out.buffer[start..out.at]))) {
+        out.at = start + quoted(values.value(row).as_bytes(), &mut out.buffer[start..]);
+    }
+}
+
+/// Written without short cuts, so that it compiles to four vector comparisons.
+#[inline(always)]
+fn has_special(chunk: [u8; 16], separator: u8) -> bool {
+    chunk
+        .iter()
+        .fold(false, |found, &byte| found | (byte == separator) | (byte == b'"') | (byte == b'\n') | (byte == b'\r'))
+}
+
+fn has_any_separator(value: &[u8]) -> bool {
+    value.iter().any(|byte| SEPARATORS.contains(byte))
+}
+
+#[inline(never)]
+fn quoted(value: &[u8], buffer: &mut [u8]) -> usize {
+    let mut out = Cursor { buffer, at: 0 };
+    out.put(*b"\"", 1);
+    let mut rest = value;
+    while let Some(quote) = memchr::memchr(b'"', rest) {
+        out.put_slice(&rest[..=quote]);
+        out.put(*b"\"", 1);
+        rest = &rest[quote + 1..];
+    }
+    out.put_slice(rest);
+    out.put(*b"\"", 1);
+    out.at
+}
+
+/// A place in a buffer that is known to be large enough.
+pub(super) struct Cursor<'a> {
+    pub buffer: &'a mut [u8],
+    pub at: usize,
+}
+
+impl Cursor<'_> {
+    /// How far past the last value [`Cursor::put`] may write.
+    pub const SLACK: usize = 32;
+
+    /// Keeps the first `length` bytes. A copy of fixed size is one instruction, where any other is a call.
+    #[inline(always)]
+    pub fn put<const SIZE: usize>(&mut self, bytes: [u8; SIZE], length: usize) {
+        self.buffer[self.at..self.at + SIZE].copy_from_slice(&bytes);
+        self.at += length;
+    }
+
+    #[inline(always)]
+    pub fn put_slice(&mut self, bytes: &[u8]) {
+        self.buffer[self.at..self.at + bytes.len()].copy_from_slice(bytes);
+        self.at += bytes.len();
+    }
+}
