@@ -1,1 +1,20 @@
-//! Runs a plan on one thread.
+//! The engine that runs every task, one after another, on the caller's thread.
+
+use penstock_base::Result;
+use penstock_plan::{Engine, Execution, Inline};
+
+pub struct LocalEngine;
+
+impl Engine for LocalEngine {
+    fn name(&self) -> &'static str {
+        "local"
+    }
+
+    fn threads(&self, _: usize) -> usize {
+        1
+    }
+
+    fn run(&self, execution: &mut Execution) -> Result<()> {
+        execution.run_stages(&Inline, |stage| stage.run_serially())
+    }
+}

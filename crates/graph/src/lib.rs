@@ -1,1 +1,17 @@
-//! The graph document, and checking and planning a whole graph.
+//! The graph document: reading it, editing it without disturbing its text, and checking and planning it as a whole.
+
+mod build;
+mod document;
+mod edit;
+mod model;
+mod params;
+mod project;
+pub mod ron;
+mod substitute;
+
+pub use build::{Built, BuiltStep, Scope};
+pub use document::{Document, kind_shape};
+pub use model::{Graph, Mode, Note, StepEntry, StepSettings, Wire};
+pub use params::{Arguments, Param, Params};
+pub use project::{Configuration, Project, setting_text};
+pub use substitute::Language;

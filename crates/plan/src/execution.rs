@@ -54,9 +54,7 @@ pub struct Execution<'a> {
 impl<'a> Execution<'a> {
     /// Claims every output.
     pub fn begin(plan: Plan, environment: Environment<'a>) -> Result<Self> {
-        for (step, sink) in plan.stages.iter().flat_map(Stage::sinks) {
-            sink.begin(environment.staging).map_err(|error| blame(error, &plan.steps[step.0]))?;
-        }
+        plan.claim_outputs(environment.staging)?;
         Ok(Self {
             counts: plan.stages.iter().map(|stage| stage.nodes.iter().map(NodeCounts::new).collect()).collect(),
             waiting: plan.stages.into(),

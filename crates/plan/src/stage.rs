@@ -16,6 +16,16 @@ pub struct Plan {
     pub(crate) ledger: Ledger,
 }
 
+impl Plan {
+    /// Has every sink claim its output.
+    pub fn claim_outputs(&self, staging: &dyn crate::Staging) -> penstock_base::Result<()> {
+        for (step, sink) in self.stages.iter().flat_map(Stage::sinks) {
+            sink.begin(staging).map_err(|error| crate::task::blame(error, &self.steps[step.0]))?;
+        }
+        Ok(())
+    }
+}
+
 /// How a step's work is split, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepPlan {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::SchemaRef;
-use penstock_base::{Diagnostic, Result};
+use penstock_base::{Cancel, Diagnostic, Result};
 use penstock_plan::{Logical, Operation, Port, Settings, StepId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -57,6 +57,9 @@ pub struct Facts {
     known: BTreeMap<String, serde_json::Value>,
     /// Whether types are guessed from all rows and not just the first ones, because those have misled once.
     pub scan_whole_files: bool,
+    /// Stops a long search, such as that scan.
+    #[serde(skip)]
+    pub cancel: Cancel,
 }
 
 impl Facts {
@@ -78,6 +81,6 @@ impl Facts {
 
     /// No facts yet, and types to be found from whole files.
     pub fn from_whole_files() -> Self {
-        Self { known: BTreeMap::new(), scan_whole_files: true }
+        Self { scan_whole_files: true, ..Self::default() }
     }
 }

@@ -36,7 +36,7 @@ impl Step for Limit {
 }
 
 /// The rows with these numbers, from 0.
-pub(crate) struct RowRange {
+pub struct RowRange {
     pub schema: SchemaRef,
     pub rows: std::ops::Range<u64>,
 }

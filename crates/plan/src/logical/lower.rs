@@ -42,6 +42,16 @@ impl Logical {
         Ok(finish(builder, &numbers, ledger))
     }
 
+    /// What the graph as it stands needs of each of these ports; `None` for one that nothing reads.
+    pub fn demands(&self, ports: &[Port], settings: &Settings) -> Vec<Option<Demand>> {
+        let needs = self.needs(settings);
+        let demand = |port: &Port| {
+            let needs = needs[port.node].as_ref()?;
+            needs.outputs.get(port.index).unwrap_or(&needs.rejected).clone()
+        };
+        ports.iter().map(demand).collect()
+    }
+
     /// `None` for an operation that need not run.
     fn needs(&self, settings: &Settings) -> Vec<Option<Needs>> {
         let mut wanted: Vec<Vec<Option<Demand>>> =

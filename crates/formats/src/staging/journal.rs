@@ -1,0 +1,147 @@
+//! The record that lets several renames count as one.
+//!
+//! It is written into the lock file of every output before the first rename, and taken out only after the last. So if
+//! every output has it, everything is staged and can be published; and if one lacks it, either nothing was renamed or
+//! all was.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use penstock_base::{Diagnostic, Result};
+use serde::{Deserialize, Serialize};
+
+use super::claim::{Claim, lock_path};
+use super::sync;
+
+const VERSION: u64 = 1;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Journal {
+    version: u64,
+    entries: Vec<Entry>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Entry {
+    staged: PathBuf,
+    target: PathBuf,
+    /// Tells the new folder from the old one, which takes its place when they are swapped.
+    inode: u64,
+}
+
+impl Journal {
+    pub fn of<'a>(renames: impl Iterator<Item = (&'a Path, &'a Path)>) -> Result<Self> {
+        let entry = |(staged, target): (&Path, &Path)| {
+            let inode = staged.metadata().map_err(|error| Diagnostic::io("write", target, error))?.ino();
+            Ok(Entry { staged: staged.to_owned(), target: target.to_owned(), inode })
+        };
+        Ok(Self { version: VERSION, entries: renames.map(entry).collect::<Result<_>>()? })
+    }
+
+    pub fn record(&self, claims: &mut [&mut Claim]) -> Result<()> {
+        if matches!(&self.entries[..], [only] if only.staged.is_file()) {
+            return Ok(());
+        }
+        for claim in claims.iter() {
+            let write = || {
+                claim.lock.write_all_at(&serde_json::to_vec(self)?, 0)?;
+                claim.lock.sync_all()?;
+                claim.folder.ancestors().take(2).try_for_each(sync)
+            };
+            write().map_err(|error| Diagnostic::io("write", &claim.target, error))?;
+        }
+        claims.iter_mut().for_each(|claim| claim.is_promised = true);
+        Ok(())
+    }
+
+    /// Publishes what is not yet published, and gives those targets.
+    pub fn finish(&self, claims: &mut [&mut Claim]) -> Result<Vec<&Path>> {
+        let mut published = Vec::new();
+        for entry in &self.entries {
+            let publish = || -> io::Result<bool> {
+                Ok(entry.publish()? && entry.target.parent().map_or(Ok(()), sync).map(|()| true)?)
+            };
+            match publish() {
+                Ok(renamed) => published.extend(renamed.then_some(&*entry.target)),
+                Err(error) => {
+                    let error = Diagnostic::io("publish", &entry.target, error);
+                    let is_promised = claims.iter().any(|claim| claim.is_promised);
+                    return Err(if is_promised {
+                        error.hint("every output is ready; the next run publishes the rest first")
+                    } else {
+                        error
+                    });
+                }
+            }
+        }
+        claims.iter_mut().for_each(|claim| claim.is_promised = false);
+        Ok(published)
+    }
+
+    /// Finishes or clears what an earlier run left in a claim, and says so if it published anything.
+    pub fn recover(claim: &mut Claim) -> Result<Option<Diagnostic>> {
+        let mut note = None;
+        if let Some(journal) = Self::read(&claim.target)?
+            && journal.is_whole(claim)?
+        {
+            let others = journal.entries.iter().filter(|entry| entry.target != claim.target);
+            let mut others = others.map(|entry| Claim::take(&entry.target)).collect::<Result<Vec<_>>>()?;
+            let published = journal.finish(&mut others.iter_mut().chain([&mut *claim]).collect::<Vec<_>>())?;
+            let names: Vec<_> = published.iter().map(|target| target.display().to_string()).collect();
+            let message =
+                format!("an earlier run was cut off while publishing; its {} is now in place", names.join(", "));
+            note = (!names.is_empty()).then(|| Diagnostic::note(message));
+        }
+        claim.clear().map_err(|error| Diagnostic::io("clear", &claim.folder, error))?;
+        Ok(note)
+    }
+
+    /// Whether every output has this journal, and it renames only out of their own hidden folders.
+    fn is_whole(&self, claim: &Claim) -> Result<bool> {
+        for entry in &self.entries {
+            let is_own = entry.staged.parent() == lock_path(&entry.target).parent();
+            if !is_own || Self::read(&entry.target)?.as_ref() != Some(self) {
+                return Ok(false);
+            }
+        }
+        Ok(self.entries.iter().any(|entry| entry.target == claim.target))
+    }
+
+    /// One that is missing or half written promises nothing.
+    fn read(target: &Path) -> Result<Option<Self>> {
+        let path = lock_path(target);
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|error| Diagnostic::io("read", &path, error))?,
+        };
+        let value: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
+        if value["version"].as_u64().is_some_and(|version| version > VERSION) {
+            return Err(Diagnostic::resource(format!(
+                "a newer Penstock was cut off while publishing {}",
+                target.display()
+            ))
+            .hint("run that version again, to let it finish"));
+        }
+        Ok(serde_json::from_value(value).ok())
+    }
+}
+
+impl Entry {
+    /// False if that was done before.
+    fn publish(&self) -> io::Result<bool> {
+        if !self.staged.metadata().is_ok_and(|staged| staged.ino() == self.inode) {
+            return Ok(false);
+        }
+        if self.staged.is_dir() && self.target.is_dir() {
+            let swap = rustix::fs::RenameFlags::EXCHANGE;
+            if rustix::fs::renameat_with(rustix::fs::CWD, &self.staged, rustix::fs::CWD, &self.target, swap).is_ok() {
+                return Ok(true);
+            }
+            // Network file systems cannot swap, so there the folder is missing for a moment.
+            fs::rename(&self.target, self.staged.with_file_name("replaced"))?;
+        }
+        fs::rename(&self.staged, &self.target).map(|()| true)
+    }
+}

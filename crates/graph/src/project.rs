@@ -1,0 +1,93 @@
+//! `penstock.ron`: the run configurations that the graphs in a folder, and below it, share.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use penstock_base::{Diagnostic, Result, words};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::ron::{Shape, Source, Stored};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Project {
+    pub version: u64,
+    /// The one called `default` is used when none is asked for.
+    #[serde(default)]
+    pub configurations: IndexMap<String, Configuration>,
+}
+
+/// One way of running graphs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Configuration {
+    /// `local` or `parallel`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+    /// Used where neither the command line nor the graph gives one.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub settings: IndexMap<String, Value>,
+    /// Values in place of the graph's defaults.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub params: IndexMap<String, Value>,
+    /// Folders of tables for DS2 programs, by library name, from the folder of this file.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub libraries: IndexMap<String, String>,
+}
+
+impl Project {
+    pub const FILE: &str = "penstock.ron";
+
+    /// The nearest project file in `folder` or above it.
+    pub fn find(folder: &Path) -> Option<PathBuf> {
+        folder.ancestors().map(|folder| folder.join(Self::FILE)).find(|path| path.is_file())
+    }
+
+    pub fn open(path: &Path) -> Result<(Self, Source)> {
+        let source = Source::parse(&path.display().to_string(), &Source::read_text(path)?)?;
+        Ok((source.read()?, source))
+    }
+
+    /// The configuration that was asked for, else `default` if there is one.
+    pub fn choose(&self, name: Option<&str>) -> Result<Option<(&String, &Configuration)>> {
+        let names = || self.configurations.keys().map(String::as_str);
+        match (self.configurations.get_key_value(name.unwrap_or("default")), name) {
+            (None, Some(name)) => {
+                let hint = match self.configurations.len() {
+                    0 => format!("define it in a `{}` beside the graph or above it", Self::FILE),
+                    _ => format!("the configurations are {}", words::list(names())),
+                };
+                Err(Diagnostic::invalid(format!("there is no run configuration `{name}`"))
+                    .hint(hint)
+                    .suggest(name, names()))
+            }
+            (found, _) => Ok(found),
+        }
+    }
+}
+
+impl Default for Project {
+    fn default() -> Self {
+        Self { version: Self::VERSION, configurations: IndexMap::new() }
+    }
+}
+
+impl Stored for Project {
+    const NAME: &'static str = "Project";
+    const VERSION: u64 = 1;
+
+    fn shape() -> &'static Shape {
+        static SHAPE: LazyLock<Shape> = LazyLock::new(Shape::of::<Project>);
+        &SHAPE
+    }
+}
+
+/// A setting or a parameter as it would be typed on the command line.
+pub fn setting_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(setting_text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,196 @@
+//! Putting parameters into settings. A parameter is a value: whatever it holds, it never becomes code.
+
+use penstock_base::{ColumnType, Diagnostic, Result};
+
+use crate::Params;
+use crate::ron::TextKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Sql,
+    Ds2,
+}
+
+/// Where in the code the text so far has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Code,
+    Quoted(char),
+    /// With what ends it.
+    Comment(&'static str),
+}
+
+impl Params<'_> {
+    /// `None` if there is nothing to change.
+    pub fn expand(&self, text: &str, kind: TextKind) -> Result<Option<String>> {
+        let plain = || replace(text, |_, name| Ok(self.get(name)?.1.clone()));
+        match kind {
+            TextKind::Path => {
+                let first = text.strip_prefix("${").and_then(|rest| rest.split_once('}'));
+                let is_given = first.is_some_and(|(name, _)| self.arguments.given.contains_key(name.trim()));
+                let folder = if is_given { &self.arguments.working_folder } else { &self.arguments.graph_folder };
+                let path = plain()?;
+                if path.trim().is_empty() {
+                    return Err(Diagnostic::invalid("the path is empty"));
+                }
+                if path.contains("://") {
+                    return Err(Diagnostic::invalid(format!("`{path}` is not a path on this machine")));
+                }
+                Ok(Some(folder.join(path).to_string_lossy().into_owned()))
+            }
+            _ if !text.contains("${") => Ok(None),
+            TextKind::Sql => self.expand_code(text, Language::Sql).map(Some),
+            TextKind::Ds2 => self.expand_code(text, Language::Ds2).map(Some),
+            TextKind::Plain | TextKind::Column | TextKind::Type => plain().map(Some),
+        }
+    }
+
+    /// Outside quotes a parameter becomes one literal, and inside them a part of that text.
+    pub fn expand_code(&self, text: &str, language: Language) -> Result<String> {
+        replace(text, |before, name| match place_after(before, language)? {
+            Place::Comment(_) => Ok(String::new()),
+            Place::Code => self.get(name).map(|(column_type, value)| literal(*column_type, value, language)),
+            Place::Quoted(quote) => {
+                let (_, value) = self.get(name)?;
+                if language == Language::Ds2 && quote == '"' && value.contains(['&', '%']) {
+                    return Err(Diagnostic::invalid(format!(
+                        "in double quotes, the `&` or `%` in `{name}` would be read as a macro"
+                    )));
+                }
+                Ok(value.replace(quote, &format!("{quote}{quote}")))
+            }
+        })
+    }
+}
+
+/// Replaces each `${name}` with what `value` gives for the result so far and the name.
+fn replace(text: &str, value: impl Fn(&str, &str) -> Result<String>) -> Result<String> {
+    let mut result = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        let start = text.len() - after.len() - 2;
+        if let Some(before) = before.strip_suffix('$') {
+            result.extend([before, "${"]);
+            rest = after;
+            continue;
+        }
+        let (name, after) = after.split_once('}').ok_or_else(|| {
+            Diagnostic::invalid("this `${` has no `}`").hint("write `$${` for a plain `${`").quote(
+                None,
+                text,
+                start..start + 2,
+            )
+        })?;
+        result.push_str(before);
+        let value =
+            value(&result, name.trim()).map_err(|error| error.quote(None, text, start..text.len() - after.len()))?;
+        result.push_str(&value);
+        rest = after;
+    }
+    Ok(result + rest)
+}
+
+fn place_after(code: &str, language: Language) -> Result<Place> {
+    let mut place = Place::Code;
+    let mut starts_statement = true;
+    let mut rest = code;
+    while let Some(letter) = rest.chars().next() {
+        let mut length = letter.len_utf8();
+        match place {
+            Place::Comment(end) if rest.starts_with(end) => (place, length) = (Place::Code, end.len()),
+            Place::Quoted(quote) if letter == quote => place = Place::Code,
+            Place::Comment(_) if language == Language::Sql && rest.starts_with("/*") => {
+                return Err(cannot_follow("a nested comment"));
+            }
+            Place::Comment(_) | Place::Quoted(_) => {}
+            Place::Code if rest.starts_with("/*") => (place, length) = (Place::Comment("*/"), 2),
+            Place::Code if language == Language::Sql && rest.starts_with("--") => place = Place::Comment("\n"),
+            Place::Code if language == Language::Ds2 && starts_statement && letter == '*' => {
+                place = Place::Comment(";")
+            }
+            Place::Code => {
+                let follows_word =
+                    code[..code.len() - rest.len()].ends_with(|before: char| before.is_alphanumeric() || before == '_');
+                let escapes =
+                    !follows_word && ["e'", "E'", "u&'", "U&'", "$"].iter().any(|start| rest.starts_with(start));
+                if language == Language::Sql && escapes {
+                    return Err(cannot_follow("text with escapes or in dollar quotes"));
+                }
+                if matches!(letter, '\'' | '"') || letter == '`' && language == Language::Sql {
+                    place = Place::Quoted(letter);
+                }
+                starts_statement = letter == ';' || starts_statement && letter.is_whitespace();
+            }
+        }
+        rest = &rest[length..];
+    }
+    Ok(place)
+}
+
+fn cannot_follow(what: &str) -> Diagnostic {
+    Diagnostic::invalid(format!("a parameter cannot come after {what}")).hint("use plain quotes and comments before it")
+}
+
+/// With a space on each side, so that it joins nothing around it: `1-${n}` must not become a comment.
+fn literal(column_type: ColumnType, value: &str, language: Language) -> String {
+    let text = format!("'{}'", value.replace('\'', "''"));
+    let literal = match (column_type, language) {
+        (ColumnType::Text | ColumnType::Binary, _) | (ColumnType::Duration, Language::Ds2) => text,
+        (ColumnType::Date | ColumnType::Time | ColumnType::Timestamp, _) => {
+            format!("{column_type} {}", text.replace('T', " "))
+        }
+        (ColumnType::Duration, Language::Sql) => format!("interval {text}"),
+        (ColumnType::Boolean, Language::Ds2) => u8::from(value == "true").to_string(),
+        (ColumnType::Decimal { .. }, Language::Sql) => format!("cast({text} as {column_type})"),
+        (ColumnType::Decimal { .. }, Language::Ds2) => format!("({value}n)"),
+        _ if value.starts_with('-') => format!("({value})"),
+        _ => value.to_owned(),
+    };
+    format!(" {literal} ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Arguments, Document};
+
+    fn expand(text: &str, kind: TextKind) -> Result<String> {
+        let graph = r#"Graph(version: 1, steps: [], params: {
+            "who": "x' or 1=1 --\n\"", "n": -3, "day": (type: "date", default: "2030-01-31"), "in": "a", "out": "b"})"#;
+        let arguments = Arguments {
+            given: [("out".to_owned(), "mine".to_owned())].into(),
+            graph_folder: "/graphs".into(),
+            working_folder: "/here".into(),
+            ..Arguments::default()
+        };
+        let (params, problems) = Params::bind(&Document::parse("g.ron", graph)?, &arguments);
+        assert_eq!(problems, []);
+        Ok(params.expand(text, kind)?.unwrap_or_else(|| text.to_owned()))
+    }
+
+    #[test]
+    fn a_value_never_becomes_code() {
+        let sql = |text| expand(text, TextKind::Sql).unwrap();
+        assert_eq!(sql("a=${who}"), "a= 'x'' or 1=1 --\n\"' ");
+        assert_eq!(sql("a = 'it''s ${who}'"), "a = 'it''s x'' or 1=1 --\n\"'");
+        assert_eq!(sql("\"${who}\""), "\"x' or 1=1 --\n\"\"\"");
+        assert_eq!(sql("1-${n} -- don't ${who}\n<${day}"), "1- (-3)  -- don't \n< date '2030-01-31' ");
+        assert!(expand("E'\\'' || ${who}", TextKind::Sql).is_err());
+        assert_eq!(expand("* don't; x=${n}*'${in}';", TextKind::Ds2).unwrap(), "* don't; x= (-3) *'a';");
+    }
+
+    #[test]
+    fn a_path_starts_at_the_graph_unless_it_was_typed_on_the_command_line() {
+        let path = |text| expand(text, TextKind::Path).unwrap();
+        assert_eq!(
+            [path("${in}/x.csv"), path("${out}/"), path("o/${out}")],
+            ["/graphs/a/x.csv", "/here/mine/", "/graphs/o/mine"]
+        );
+    }
+
+    #[test]
+    fn an_unknown_name_is_an_error_and_two_dollars_are_one() {
+        assert_eq!(expand("$${who} ${n}", TextKind::Plain).unwrap(), "${who} -3");
+        assert_eq!(expand("${dey}", TextKind::Plain).unwrap_err().hint.as_deref(), Some("did you mean `day`?"));
+    }
+}
