@@ -31,7 +31,8 @@ pub fn bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| COLUMN_OVERHEAD + array_bytes(column)).sum()
 }
 
-fn array_bytes(array: &ArrayRef) -> usize {
+/// As [`bytes`], for one column.
+pub fn array_bytes(array: &ArrayRef) -> usize {
     fn views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> usize {
         let text = if array.data_buffers().is_empty() { 0 } else { array.total_buffer_bytes_used() };
         array.len() * size_of::<u128>() + text

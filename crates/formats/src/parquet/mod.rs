@@ -2,7 +2,11 @@
 //! crate does the metadata and all other columns.
 
 mod bits;
+mod delta;
 mod read;
+mod runs;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub(crate) use read::ParquetFile;

@@ -1,12 +1,14 @@
 //! Reading Parquet files, one row group to a chunk.
 
+mod column;
 mod general;
 mod pages;
+mod snappy;
 mod statistics;
+mod values;
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
@@ -112,10 +114,26 @@ impl TypedFile for ParquetFile {
     }
 
     fn read<'a>(&'a self, request: &Request<'a>) -> Result<Columns<'a>, Damage> {
-        for chunk in request.columns.iter().flat_map(|&column| self.chunks_of(request.chunk, column)) {
-            pages::list(&self.disk, chunk)?;
+        let mut flat_columns = Vec::new();
+        let mut others = Vec::new();
+        for &index in request.columns {
+            let mut flat = None;
+            for chunk in self.chunks_of(request.chunk, index) {
+                let (pages, data_type) = (pages::list(&self.disk, chunk)?, self.schema.field(index).data_type());
+                flat = column::open(&self.disk, chunk, pages, data_type, request.rows.start);
+            }
+            others.extend(flat.is_none().then_some(index));
+            flat_columns.push(flat);
         }
-        let batches = general::read(self, request, request.columns)?;
-        Ok(Box::new(batches.map(|columns| -> Result<Vec<ArrayRef>, Damage> { columns })))
+        let mut others = (!others.is_empty()).then(|| general::read(self, request, &others)).transpose()?;
+        let (end, batch_rows) = (request.rows.end, request.batch_rows);
+        Ok(Box::new(request.rows.clone().step_by(batch_rows).map(move |start| {
+            let mut others = others.as_mut().and_then(Iterator::next).transpose()?.into_iter().flatten();
+            let next = |flat: &mut Option<Box<dyn column::Column + 'a>>| match flat {
+                Some(flat) => flat.next(batch_rows.min(end - start)),
+                None => Ok(others.next().ok_or("a column has too few values")?),
+            };
+            flat_columns.iter_mut().map(next).collect()
+        })))
     }
 }

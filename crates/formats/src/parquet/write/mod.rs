@@ -3,8 +3,12 @@
 //! A piece is a small Parquet file of one row group. A task with too few rows for that passes them on in Arrow's
 //! stream format instead, and the sink gathers those into row groups of its own.
 
+mod chunk;
+mod dictionary;
 mod group;
 mod layout;
+mod numbers;
+mod texts;
 mod waiting;
 
 use std::sync::Arc;
@@ -24,7 +28,7 @@ use super::MAGIC;
 use crate::destination::{Destination, Framing, OpenFile, piece, piece_schema};
 use crate::typed::portable;
 
-/// How pages are compressed, in the columns where it pays.
+/// How pages are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
     None,

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::buffer::Buffer;
-use arrow::datatypes::DataType;
+use arrow::array::RecordBatch;
 use hashbrown::HashSet;
 use penstock_base::batch;
+
+use super::texts::buffers_of;
 
 /// Rows, and their bytes in memory.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +52,7 @@ impl Waiting {
     }
 
     pub fn add(&mut self, rows: RecordBatch) {
-        for buffer in text_buffers(&rows) {
+        for buffer in rows.columns().iter().flat_map(buffers_of) {
             if self.pinned_bytes <= self.sizes.full.bytes && self.pinned.insert(buffer.data_ptr().addr().get()) {
                 self.pinned_bytes += buffer.capacity().max(buffer.len());
             }
@@ -91,12 +91,4 @@ impl Waiting {
         (self.size, self.pinned_bytes) = (rest, 0);
         self.batches.drain(..batches).map(|(rows, _)| rows).collect()
     }
-}
-
-fn text_buffers(rows: &RecordBatch) -> impl Iterator<Item = &Buffer> {
-    rows.columns().iter().flat_map(|column| match column.data_type() {
-        DataType::Utf8View => &column.as_string_view().data_buffers()[..],
-        DataType::BinaryView => &column.as_binary_view().data_buffers()[..],
-        _ => &[],
-    })
 }
