@@ -1,5 +1,6 @@
 //! Putting sources, operators and exchanges together into stages.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -54,6 +55,8 @@ pub struct Builder<'a> {
     /// The columns of its rejected rows while they are wired and nothing has claimed them.
     pub(crate) unclaimed_rejects: Option<SchemaRef>,
     pub(crate) claimed_rejects: Option<ExchangeId>,
+    /// About how much the broadcast tables of each stage take.
+    table_bytes: BTreeMap<usize, u64>,
 }
 
 impl<'a> Builder<'a> {
@@ -67,6 +70,7 @@ impl<'a> Builder<'a> {
             forced: false,
             unclaimed_rejects: None,
             claimed_rejects: None,
+            table_bytes: BTreeMap::new(),
         }
     }
 
@@ -138,6 +142,15 @@ impl<'a> Builder<'a> {
     /// The same rows in a later stage.
     pub fn pause(&mut self, input: &Stream) -> Stream {
         self.concatenate(std::slice::from_ref(input))
+    }
+
+    /// The same rows, in a stage whose broadcast tables leave room for one more of about `bytes`.
+    pub fn room_for_table(&mut self, input: &Stream, bytes: u64) -> Stream {
+        let taken = self.table_bytes.get(&input.edge.stage).copied().unwrap_or(0);
+        let is_full = taken > 0 && taken.saturating_add(bytes) > self.settings.table_bytes() as u64;
+        let stream = if is_full { self.pause(input) } else { input.clone() };
+        self.table_bytes.insert(stream.edge.stage, if is_full { bytes } else { taken.saturating_add(bytes) });
+        stream
     }
 
     /// The rows of each input in turn. The inputs have the same columns.
