@@ -1,5 +1,6 @@
 //! The tuned algorithms: evaluate, aggregate, join, sort.
 
+pub mod join;
 pub mod keys;
 pub mod order;
 pub mod scatter;

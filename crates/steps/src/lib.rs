@@ -19,7 +19,10 @@ macro_rules! steps {
 
 steps! {
     write::Write,
+    sort::Sort,
     limit::Limit,
+    lookup::Lookup,
+    join::Join,
 }
 
 pub fn kind(name: &str) -> Option<&'static StepKind> {

@@ -10,7 +10,7 @@ use arrow::buffer::Buffer;
 use penstock_base::{Result, batch};
 use penstock_plan::{Estimate, ExchangeId, Output, Settings};
 
-pub use piece::Piece;
+pub use piece::{Piece, part_on_disk};
 
 /// How many buckets to cut a stream into: a power of two, such that a bucket fits a task's memory, and its cache too
 /// unless that takes so many that their blocks become tiny.

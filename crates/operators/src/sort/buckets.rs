@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use penstock_base::{Result, SpillFile, batch, columns};
+use penstock_base::{Result, batch, columns};
 use penstock_plan::{Context, ExchangeId, Output, Source, Task, Wiring};
 
 use super::ranges::{Ranges, SAMPLES_PER_RANGE, Sampler};
 use super::{SortKey, permutation};
-use crate::scatter::{self, Pending, Piece};
+use crate::scatter::{self, Piece};
 
 pub(crate) struct SortedBuckets {
     exchange: ExchangeId,
@@ -72,25 +72,7 @@ impl SortedBuckets {
         }
         let sample = sampler.finish()?.expect("the first pick is within the first stride");
         let ranges = Ranges::new(&sample, &self.keys, count, true, &task.cancel)?;
-
-        let file = SpillFile::create(&task.settings.temp_dir)?;
-        let mut parted: Vec<Vec<Piece>> = (0..ranges.count()).map(|_| Vec::new()).collect();
-        let mut park =
-            |range: usize, rows: RecordBatch| Piece::spill(&rows, &file).map(|piece| parted[range].push(piece));
-        let mut pending = Pending::new(ranges.count(), task.settings);
-        let mut first_row = 0;
-        for piece in pieces {
-            task.cancel.check()?;
-            let rows = piece.take()?;
-            let found = ranges.find(&rows, first_row)?;
-            first_row += found.len() as u64;
-            pending.push(rows, &found);
-            if pending.is_full() {
-                pending.drain(&mut park)?;
-            }
-        }
-        pending.drain(&mut park)?;
-        Ok(parted)
+        scatter::part_on_disk(pieces, ranges.count(), task, |rows, first_row| ranges.find(rows, first_row))
     }
 }
 

@@ -21,7 +21,8 @@ impl SortKey {
 
     /// A column's name, then any of `asc`, `desc`, `nulls first`, `nulls last` and `ignore case`.
     pub fn parse(text: &str, schema: &Schema) -> Result<Self> {
-        const OPTIONS: [(&str, fn(&mut SortKey)); 7] = [
+        type Set = fn(&mut SortKey);
+        const OPTIONS: [(&str, Set); 7] = [
             ("asc", |key| key.descending = false),
             ("ascending", |key| key.descending = false),
             ("desc", |key| key.descending = true),

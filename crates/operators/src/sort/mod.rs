@@ -6,6 +6,8 @@ mod distribute;
 mod key;
 mod permutation;
 mod ranges;
+#[cfg(test)]
+mod tests;
 mod thin;
 mod words;
 
