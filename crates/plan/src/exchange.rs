@@ -137,6 +137,11 @@ impl Block {
         Self::rows_of(self.content.lock().take().as_ref())
     }
 
+    /// Frees its memory, when no one will read it again.
+    pub fn discard(&self) {
+        self.content.lock().take();
+    }
+
     fn rows_of(content: Option<&Content>) -> Result<RecordBatch> {
         match content {
             Some(Content::Held { batch, .. }) => Ok(batch.clone()),

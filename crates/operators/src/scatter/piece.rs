@@ -35,6 +35,12 @@ impl<'a> Piece<'a> {
         }
     }
 
+    pub fn discard(self) {
+        if let Place::Exchange(block) = self.place {
+            block.discard();
+        }
+    }
+
     pub fn take(self) -> Result<RecordBatch> {
         match self.place {
             Place::Exchange(block) => block.take(),
