@@ -1,12 +1,22 @@
 //! Integers as the packed differences between neighbours, which is small for both narrow ranges and sorted values.
 
-use super::bits::{Word, pack, read_signed, read_varint, unpack, width_of, write_signed, write_varint};
+use super::bits::{
+    Word, pack, read_signed, read_varint, unpack, width_of, with_wide_vectors, write_signed, write_varint,
+};
 
 /// The differences in a block share an offset, and those in a miniblock a width.
 const BLOCK: usize = 256;
 const MINIBLOCK: usize = 64;
 
 pub fn write<T: Word>(values: &[T], out: &mut Vec<u8>) {
+    with_wide_vectors(
+        #[inline(always)]
+        || write_blocks(values, out),
+    );
+}
+
+#[inline(always)]
+fn write_blocks<T: Word>(values: &[T], out: &mut Vec<u8>) {
     [BLOCK, BLOCK / MINIBLOCK, values.len()].into_iter().for_each(|number| write_varint(number as u64, out));
     write_signed(values.first().map_or(0, |first| first.widened()), out);
     let mut deltas = [0; BLOCK];

@@ -5,14 +5,14 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, NullBufferBuilder};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::DataType;
-use parquet::basic::{CompressionCodec, Encoding, Type as Physical};
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::loader::Loader;
 use super::pages::{Page, PageKind};
-use super::snappy;
 use super::values::{Numbers, Texts, Values};
 use crate::parquet::runs::{self, Indices};
-use crate::typed::{Damage, Disk, damaged};
+use crate::typed::{Damage, damaged};
 
 pub trait Column {
     /// Exactly this many more rows.
@@ -21,41 +21,38 @@ pub trait Column {
 
 /// A reader that starts at the row `first_row`, or `None` if the column is one for the `parquet` crate.
 pub fn open<'a>(
-    disk: &'a Disk,
+    loader: Loader<'a>,
     chunk: &'a ColumnChunkMetaData,
     pages: Vec<Page>,
     data_type: &DataType,
     first_row: usize,
 ) -> Option<Box<dyn Column + 'a>> {
-    use CompressionCodec::{SNAPPY, UNCOMPRESSED, ZSTD};
     let stored = chunk.column_descr();
     let is_flat = !data_type.is_nested() && stored.max_rep_level() == 0 && stored.max_def_level() <= 1;
-    if !is_flat || ![UNCOMPRESSED, SNAPPY, ZSTD].contains(&chunk.compression_codec()) {
+    if !is_flat {
         return None;
     }
     let is_decimal = matches!(data_type, DataType::Decimal128(..));
     let data_type = data_type.clone();
     match (chunk.column_type(), data_type.primitive_width()) {
         (Physical::INT32 | Physical::FLOAT, width) if width == Some(4) || is_decimal => {
-            Flat::open(disk, chunk, pages, Numbers::<i32>::new(data_type), first_row)
+            Flat::open(loader, chunk, pages, Numbers::<i32>::new(data_type), first_row)
         }
         (Physical::INT64 | Physical::DOUBLE, width) if width == Some(8) || is_decimal => {
-            Flat::open(disk, chunk, pages, Numbers::<i64>::new(data_type), first_row)
+            Flat::open(loader, chunk, pages, Numbers::<i64>::new(data_type), first_row)
         }
         (Physical::BYTE_ARRAY, _) if matches!(data_type, DataType::Utf8View | DataType::BinaryView) => {
-            Flat::open(disk, chunk, pages, Texts::new(data_type == DataType::Utf8View), first_row)
+            Flat::open(loader, chunk, pages, Texts::new(data_type == DataType::Utf8View), first_row)
         }
         _ => None,
     }
 }
 
 struct Flat<'a, V: Values> {
-    disk: &'a Disk,
+    loader: Loader<'a>,
     chunk: &'a ColumnChunkMetaData,
     pages: std::vec::IntoIter<Page>,
     rows_to_skip: usize,
-    /// A page as it is in the file.
-    stored: Vec<u8>,
     dictionary: Vec<V::Value>,
     /// The rows of the current page that have not been read.
     rows: Range<usize>,
@@ -69,7 +66,7 @@ struct Flat<'a, V: Values> {
 
 impl<'a, V: Values + 'a> Flat<'a, V> {
     fn open(
-        disk: &'a Disk,
+        loader: Loader<'a>,
         chunk: &'a ColumnChunkMetaData,
         pages: Vec<Page>,
         values: V,
@@ -83,11 +80,10 @@ impl<'a, V: Values + 'a> Flat<'a, V> {
         };
         pages.iter().enumerate().all(is_known).then(|| {
             Box::new(Self {
-                disk,
+                loader,
                 chunk,
                 pages: pages.into_iter(),
                 rows_to_skip: first_row,
-                stored: Vec::new(),
                 dictionary: Vec::new(),
                 rows: 0..0,
                 present: None,
@@ -133,18 +129,17 @@ impl<'a, V: Values + 'a> Flat<'a, V> {
             return Ok(());
         }
         let is_optional = self.chunk.column_descr().max_def_level() > 0;
+        let bytes = self.loader.load(&page, self.pages.as_slice().first().filter(|_| self.rows_to_skip == 0))?;
         let (levels, bytes) = match page.kind {
-            PageKind::Version2 { repetition_bytes, definition_bytes, is_compressed } => {
-                let levels = self.disk.read(page.offset + repetition_bytes as u64, definition_bytes)?;
-                (Buffer::from_vec(levels), self.load(&page, repetition_bytes + definition_bytes, is_compressed)?)
+            PageKind::Version2 { repetition_bytes, definition_bytes, .. } => {
+                (self.loader.disk.read(page.offset + repetition_bytes as u64, definition_bytes)?.into(), bytes)
             }
             PageKind::Version1 { .. } if is_optional => {
-                let bytes = self.load(&page, 0, true)?;
                 let end = 4 + u32::from_le_bytes(*bytes.first_chunk().ok_or(CUT)?) as usize;
                 bytes.get(..end).ok_or(CUT)?;
                 (bytes.slice_with_length(4, end - 4), bytes.slice(end))
             }
-            _ => (Buffer::default(), self.load(&page, 0, true)?),
+            _ => (Buffer::default(), bytes),
         };
         if page.kind == PageKind::Dictionary {
             self.dictionary = self.values.dictionary(bytes, page.values)?;
@@ -160,26 +155,6 @@ impl<'a, V: Values + 'a> Flat<'a, V> {
             self.values.start(bytes, count, page.encoding == Some(V::DELTA))?;
         }
         Ok(())
-    }
-
-    /// The page's contents after the first `skipped` bytes, unpacked.
-    fn load(&mut self, page: &Page, skipped: usize, is_compressed: bool) -> Result<Buffer, Damage> {
-        let (offset, length) = (page.offset + skipped as u64, page.stored_bytes - skipped);
-        let codec = self.chunk.compression_codec();
-        if !is_compressed || codec == CompressionCodec::UNCOMPRESSED {
-            return Ok(Buffer::from_vec(self.disk.read(offset, length)?));
-        }
-        if self.stored.len() < length {
-            self.stored = vec![0; length];
-        }
-        self.disk.fill(offset, &mut self.stored[..length])?;
-        let mut bytes = vec![0; page.unpacked_bytes - skipped];
-        let is_whole = match codec {
-            _ if bytes.is_empty() => true,
-            CompressionCodec::SNAPPY => snappy::decompress(&self.stored[..length], &mut bytes).is_some(),
-            _ => zstd::bulk::decompress_to_buffer(&self.stored[..length], &mut bytes[..]).ok() == Some(bytes.len()),
-        };
-        if is_whole { Ok(Buffer::from_vec(bytes)) } else { damaged("a page does not unpack") }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod column;
 mod general;
+mod loader;
 mod pages;
 mod snappy;
 mod statistics;
@@ -120,7 +121,8 @@ impl TypedFile for ParquetFile {
             let mut flat = None;
             for chunk in self.chunks_of(request.chunk, index) {
                 let (pages, data_type) = (pages::list(&self.disk, chunk)?, self.schema.field(index).data_type());
-                flat = column::open(&self.disk, chunk, pages, data_type, request.rows.start);
+                flat = loader::Loader::new(&self.disk, chunk.compression_codec(), request.columns.len())
+                    .and_then(|loader| column::open(loader, chunk, pages, data_type, request.rows.start));
             }
             others.extend(flat.is_none().then_some(index));
             flat_columns.push(flat);

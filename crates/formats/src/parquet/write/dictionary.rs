@@ -11,20 +11,20 @@ pub struct Dictionary<K> {
     pub indices: Vec<u32>,
 }
 
-/// After this many values, the number of distinct ones among them all is predicted.
+/// After this many values, the number of distinct ones among them all is first predicted.
 const SAMPLE: usize = 4096;
 /// Slots for each entry, at least. Most values then find theirs at once, and the processor can foresee that.
 const SPARSENESS: usize = 4;
 const EMPTY: u32 = u32::MAX;
 
 impl<K: Copy + Eq + Hash> Dictionary<K> {
-    /// The dictionary of the `count` values in `pages`, unless it would have clearly more than `most` entries.
+    /// The dictionary of the values in `pages`, unless it would have clearly more than `most` entries.
     /// `key` is given a page's number and one of its values.
     pub fn of<T>(pages: &[impl AsRef<[T]>], key: impl Fn(usize, &T) -> K, most: usize) -> Option<Self> {
-        let count = pages.iter().map(|page| page.as_ref().len()).sum();
+        let count: usize = pages.iter().map(|page| page.as_ref().len()).sum();
         let mut dictionary = Self { entries: Vec::new(), indices: Vec::new() };
         let mut table = Table { slots: Vec::new(), hasher: RandomState::default() };
-        let mut is_predicted = false;
+        let mut next_prediction = SAMPLE;
         for (number, page) in pages.iter().enumerate() {
             for values in page.as_ref().chunks(SAMPLE / 8) {
                 table.make_room(&dictionary.entries, dictionary.entries.len() + values.len());
@@ -34,7 +34,8 @@ impl<K: Copy + Eq + Hash> Dictionary<K> {
                 if entries.len() > most + most / 4 {
                     return None;
                 }
-                if indices.len() >= SAMPLE && !std::mem::replace(&mut is_predicted, true) {
+                if indices.len() >= next_prediction && next_prediction <= (count / 8).max(SAMPLE) {
+                    next_prediction *= 4;
                     let predicted = Some(dictionary.predicted_entries(count)).filter(|entries| *entries <= most)?;
                     table.make_room(&dictionary.entries, predicted);
                     dictionary.indices.reserve(count - dictionary.indices.len());
@@ -42,6 +43,10 @@ impl<K: Copy + Eq + Hash> Dictionary<K> {
             }
         }
         (!dictionary.entries.is_empty()).then_some(dictionary)
+    }
+
+    pub fn map<T>(self, entry: impl FnMut(K) -> T) -> Dictionary<T> {
+        Dictionary { entries: self.entries.into_iter().map(entry).collect(), indices: self.indices }
     }
 
     /// Chao's estimate of the values not yet seen, from those seen once and twice, extrapolated to `count` values.

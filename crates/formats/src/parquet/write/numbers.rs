@@ -9,7 +9,7 @@ use penstock_base::Result;
 
 use super::chunk::Chunks;
 use super::dictionary::Dictionary;
-use crate::parquet::bits::Word;
+use crate::parquet::bits::{Word, with_wide_vectors};
 use crate::parquet::delta;
 
 /// Differences, unless a dictionary is clearly smaller or neither helps.
@@ -26,7 +26,8 @@ where
     let mut widen = |values: &[T]| {
         if let Some(&first) = values.first() {
             let start = limits.unwrap_or((first, first));
-            limits = Some(values.iter().fold(start, |(least, most), &value| (least.min(value), most.max(value))));
+            let widened = |(least, most): (T, T), &value| (least.min(value), most.max(value));
+            limits = Some(with_wide_vectors(|| values.iter().fold(start, widened)));
         }
     };
     if let Some(dictionary) = most.and_then(|most| Dictionary::of(&values, |_, value| *value, most)) {

@@ -21,16 +21,11 @@ const LIMIT_BYTES: usize = 64;
 
 /// A dictionary if values repeat, else their lengths and then their bytes. Also gives the length of all values.
 pub fn texts(pages: &[ArrayRef], chunks: &mut Chunks) -> Result<(Statistics, usize)> {
-    /// Readers hold a dictionary in memory whole.
-    const DICTIONARY_BYTES: usize = 32 << 20;
     let views: Vec<ScalarBuffer<u128>> = pages.iter().map(present_values).collect();
     let buffers: Vec<&[Buffer]> = pages.iter().map(buffers_of).collect();
-    let count: usize = views.iter().map(|views| views.len()).sum();
-    let dictionary = Dictionary::of(&views, |page, &view| Text { view, buffers: buffers[page] }, count / 2)
-        .filter(|dictionary| dictionary.entries.iter().map(Text::len).sum::<usize>() <= DICTIONARY_BYTES);
     let mut limits = Limits::default();
     let mut total_bytes = 0;
-    if let Some(dictionary) = dictionary {
+    if let Some(dictionary) = dictionary(&views, &buffers) {
         dictionary.entries.iter().for_each(|entry| limits.widen(*entry));
         let lengths: Vec<usize> = dictionary.entries.iter().map(Text::len).collect();
         total_bytes = dictionary.indices.iter().map(|&index| lengths[index as usize]).sum();
@@ -51,6 +46,21 @@ pub fn texts(pages: &[ArrayRef], chunks: &mut Chunks) -> Result<(Statistics, usi
         }
     }
     Ok((limits.statistics(pages), total_bytes))
+}
+
+fn dictionary<'a>(views: &[ScalarBuffer<u128>], buffers: &[&'a [Buffer]]) -> Option<Dictionary<Text<'a>>> {
+    /// Readers hold a dictionary in memory whole.
+    const MOST_BYTES: usize = 32 << 20;
+    // The entries have to be compressed too, so with more of them than this the dictionary saves neither time nor room.
+    let most = views.iter().map(|views| views.len()).sum::<usize>() / 4;
+    let is_inline = |(views, buffers): (&ScalarBuffer<u128>, &&[Buffer])| {
+        buffers.is_empty() || views.iter().all(|&view| view as u32 as usize <= INLINE_BYTES)
+    };
+    if views.iter().zip(buffers).all(is_inline) {
+        return Some(Dictionary::of(views, |_, view| *view, most)?.map(|view| Text { view, buffers: &[] }));
+    }
+    Dictionary::of(views, |page, &view| Text { view, buffers: buffers[page] }, most)
+        .filter(|dictionary| dictionary.entries.iter().map(Text::len).sum::<usize>() <= MOST_BYTES)
 }
 
 pub fn buffers_of(page: &ArrayRef) -> &[Buffer] {
@@ -114,7 +124,7 @@ impl PartialEq for Text<'_> {
         if other.len() <= INLINE_BYTES {
             return self.view == other.view;
         }
-        self.view as u64 == other.view as u64 && self.bytes() == { *other }.bytes()
+        self.view as u64 == other.view as u64 && self.bytes() == other.bytes()
     }
 }
 
@@ -123,7 +133,7 @@ impl Eq for Text<'_> {}
 impl Hash for Text<'_> {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        if self.len() <= INLINE_BYTES { hasher.write_u128(self.view) } else { hasher.write({ *self }.bytes()) }
+        if self.len() <= INLINE_BYTES { hasher.write_u128(self.view) } else { hasher.write(self.bytes()) }
     }
 }
 
