@@ -1,1 +1,20 @@
 //! SQL expressions over batches.
+//!
+//! DataFusion parses the text and supplies most functions. `bind` types its tree by our rules and turns it into a `node`
+//! tree, whose evaluation knows which rows each part is for. So a row fails alone, and never in a branch that it does
+//! not take.
+
+mod aggregates;
+mod bind;
+mod expression;
+mod functions;
+mod kernels;
+mod node;
+mod planner;
+mod syntax;
+
+pub use aggregates::{AggregateCall, Aggregation, split_aggregates};
+pub use expression::{Evaluated, Expression, ROW_NUMBER, Scope};
+pub use functions::{FunctionHelp, functions};
+pub use node::Failure;
+pub use syntax::{quote_name, quote_text, rename_column};

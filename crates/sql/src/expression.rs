@@ -1,0 +1,142 @@
+//! A compiled expression, and what it can see of its run.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema};
+use penstock_base::{Diagnostic, Result};
+use penstock_plan::{Bound, Settings};
+
+use crate::bind::Binder;
+use crate::node::{Failure, Frame, Kind, Node};
+use crate::{kernels, planner};
+
+/// The hidden column from which `random()` takes each row's number in the whole stream.
+pub const ROW_NUMBER: &str = "\0row number";
+
+#[derive(Clone)]
+pub struct Expression {
+    text: Arc<str>,
+    pub(crate) root: Node,
+    columns: Vec<String>,
+}
+
+/// The run's clock, seed and time zone.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub(crate) now_micros: i64,
+    pub(crate) seed: u64,
+    pub(crate) time_zone: Arc<str>,
+}
+
+pub struct Evaluated {
+    /// One for each row. That of a failed row means nothing.
+    pub values: ArrayRef,
+    /// In row order, and at most one for a row.
+    pub failures: Vec<Failure>,
+}
+
+impl Expression {
+    pub fn compile(text: &str, schema: &Schema, scope: &Scope) -> Result<Self> {
+        Ok(Self::new(text, planner::compile(text, schema, scope, |_, node| Ok(node))?))
+    }
+
+    /// As [`Self::compile`], for an expression that must be true or false.
+    pub fn condition(text: &str, schema: &Schema, scope: &Scope) -> Result<Self> {
+        Ok(Self::new(text, planner::compile(text, schema, scope, |binder, node| binder.condition(node))?))
+    }
+
+    pub fn column(field: &Field) -> Self {
+        Self::new(field.name(), Node::column(field.name(), field.data_type()))
+    }
+
+    /// The same value for every row. `value` has one.
+    pub fn constant(value: ArrayRef) -> Self {
+        Self::new(&penstock_base::batch::cell_literal(&value, 0), Node::constant(value))
+    }
+
+    /// Its values in another type, as `cast` gives them.
+    pub fn cast(self, to: &DataType, scope: &Scope) -> Result<Self> {
+        Ok(Self::new(&self.text, Binder::new(scope).cast(self.root, to)?))
+    }
+
+    pub(crate) fn new(text: &str, root: Node) -> Self {
+        let mut columns: Vec<String> = Vec::new();
+        root.visit(&mut |node| match &*node.kind {
+            Kind::Column(name) if !columns.contains(name) => columns.push(name.clone()),
+            _ => {}
+        });
+        Self { text: text.into(), root, columns }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.root.data_type
+    }
+
+    /// The columns that it reads, as the schema spells them.
+    pub fn columns(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(String::as_str).filter(|name| *name != ROW_NUMBER)
+    }
+
+    /// Whether it also reads [`ROW_NUMBER`].
+    pub fn numbers_rows(&self) -> bool {
+        self.columns.iter().any(|name| name == ROW_NUMBER)
+    }
+
+    pub fn can_fail(&self) -> bool {
+        self.root.can_fail
+    }
+
+    /// The column that it is, if it is nothing more.
+    pub fn as_column(&self) -> Option<&str> {
+        self.root.as_column()
+    }
+
+    /// Its one value, if that is the same for every row.
+    pub fn as_constant(&self) -> Option<&ArrayRef> {
+        self.root.as_constant()
+    }
+
+    /// Bounds that each row meets for which this condition is true.
+    pub fn bounds(&self) -> Vec<Bound> {
+        fn collect(node: &Node, bounds: &mut Vec<Bound>) {
+            match &*node.kind {
+                Kind::All(parts) => parts.iter().for_each(|part| collect(part, bounds)),
+                Kind::Call(call) => bounds.extend(call.bound.clone()),
+                _ => {}
+            }
+        }
+        let mut bounds = Vec::new();
+        collect(&self.root, &mut bounds);
+        bounds
+    }
+
+    /// `batch` has the columns that it reads, and may have others.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<Evaluated> {
+        self.evaluate_with(batch.num_rows(), &|name| batch.column_by_name(name).cloned())
+    }
+
+    /// Evaluates `rows` rows of the columns that `column` finds by name.
+    pub fn evaluate_with(&self, rows: usize, column: &dyn Fn(&str) -> Option<ArrayRef>) -> Result<Evaluated> {
+        let mut frame = Frame { rows, column, failures: Vec::new() };
+        let value = frame.evaluate(&self.root, None).and_then(|value| value.expanded(rows));
+        let values = value.map_err(|error| Diagnostic::internal(format!("{error}, in `{}`", self.text)))?;
+        Ok(Evaluated { values, failures: Failure::first_of_each_row(frame.failures) })
+    }
+}
+
+impl Scope {
+    pub fn new(settings: &Settings) -> Self {
+        Self { now_micros: settings.now_micros, seed: settings.seed, time_zone: settings.time_zone.as_str().into() }
+    }
+
+    /// A scope whose `random()` is unrelated to that of a scope with any other name, such as another step's.
+    pub fn named(&self, name: &str) -> Self {
+        let seed = name.bytes().fold(kernels::scramble(self.seed), |seed, byte| kernels::scramble(seed ^ byte as u64));
+        Self { seed, ..self.clone() }
+    }
+}

@@ -1,0 +1,248 @@
+//! Functions of dates and times. A timestamp with a zone is seen from the run's `time_zone`.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, IntervalMonthDayNanoArray, TimestampMicrosecondArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, IntervalMonthDayNano, TimeUnit};
+use chrono::NaiveDate;
+use datafusion_functions::datetime;
+use penstock_base::types::TEXT;
+use penstock_base::{ColumnType, Diagnostic, Result, words};
+
+use super::Takes::{Anything, Float, Integer, Moment, Text};
+use super::library::partial;
+use super::{Function, function, integer_constant, text_constant, written};
+use crate::bind::Arithmetic::{Add, Multiply, Quotient, Subtract};
+use crate::bind::Binder;
+use crate::kernels::dates::calendar;
+use crate::kernels::numbers::nulls_of_either;
+use crate::kernels::parse::Formats;
+use crate::node::{Failing, Node, Value};
+
+const DATE: DataType = DataType::Date32;
+const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+const UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("now()", &[], "When the run began: the same for every row.", |binder, _| Ok(now(binder)))
+        .or(&["current_timestamp"]),
+    function("today()", &[], "The date on which the run began.", |binder, _| binder.cast(now(binder), &DATE))
+        .or(&["current_date"]),
+    function("current_time()", &[], "The time of day at which the run began.", |binder, _| {
+        binder.cast(now(binder), &ColumnType::Time.arrow())
+    }),
+    function("year(date)", &[Moment], "The year.", |binder, a| part(binder, "year", &a[0])),
+    function("quarter(date)", &[Moment], "The quarter, from 1 to 4.", |binder, a| part(binder, "quarter", &a[0])),
+    function("month(date)", &[Moment], "The month, from 1 to 12.", |binder, a| part(binder, "month", &a[0])),
+    function("week(date)", &[Moment], "The ISO week, from 1 to 53.", |binder, a| part(binder, "week", &a[0])),
+    function("day(date)", &[Moment], "The day of the month.", |binder, a| part(binder, "day", &a[0])),
+    function("isodow(date)", &[Moment], "The day of the week, from 1 for Monday to 7.", |binder, a| {
+        part(binder, "isodow", &a[0])
+    }),
+    function("dayofweek(date)", &[Moment], "The day of the week, from 0 for Sunday to 6.", |binder, a| {
+        part(binder, "dow", &a[0])
+    }),
+    function("dayofyear(date)", &[Moment], "The day of the year, from 1.", |binder, a| part(binder, "doy", &a[0])),
+    function("hour(time)", &[Moment], "The hour, from 0 to 23.", |binder, a| part(binder, "hour", &a[0])),
+    function("minute(time)", &[Moment], "The minute.", |binder, a| part(binder, "minute", &a[0])),
+    function("second(time)", &[Moment], "The second, without its fraction.", |binder, a| part(binder, "second", &a[0])),
+    function(
+        "date_part(unit, date)",
+        &[Text, Anything],
+        "A part by its name, or a duration's seconds for `'epoch'`. Also `extract(year from date)`.",
+        |binder, a| {
+            let is_length = matches!(a[1].data_type, DataType::Duration(_) | DataType::Interval(_));
+            let value = if is_length { a[1].clone() } else { Moment.accept(binder, "date_part", a[1].clone())? };
+            part(binder, written(&a[0], "unit")?.to_lowercase().trim_matches('\''), &value)
+        },
+    )
+    .or(&["datepart"]),
+    function(
+        "date_trunc(unit, date)",
+        &[Text, Moment],
+        "The start of its year, month, week and so on.",
+        |binder, a| truncated(binder, unit(&a[0])?, a[1].clone()),
+    ),
+    function(
+        "date_diff(unit, start, end)",
+        &[Text, Moment],
+        "How many times a new unit begins from `start` to `end`: 31 December to 1 January is 1 year. Weeks are 7 days.",
+        |binder, a| difference(binder, unit(&a[0])?, &a[1], &a[2]),
+    )
+    .or(&["datediff"]),
+    function(
+        "date_add(unit, count, date)",
+        &[Text, Integer, Moment],
+        "So many units later. A month after 31 January is the last day of February.",
+        |binder, a| later(binder, unit(&a[0])?, a[1].clone(), a[2].clone()),
+    )
+    .or(&["dateadd"]),
+    function("last_day(date)", &[Moment], "The last day of its month.", |binder, a| {
+        let first = truncated(binder, "month", binder.cast(a[0].clone(), &DATE)?)?;
+        binder.arithmetic(later(binder, "month", integer_constant(1), first)?, Subtract, integer_constant(1))
+    }),
+    function("make_date(year, month, day)", &[Integer], "The date with these parts.", |_, a| Ok(make_date(a))),
+    function("make_time(hour, minute, second)", &[Integer], "The time with these parts.", |binder, a| {
+        binder.cast(partial(datetime::make_time(), a)?, &ColumnType::Time.arrow())
+    }),
+    function(
+        "to_date(text[, format, ...])",
+        &[Anything, Text],
+        "Reads a date by the first format that fits, such as `'%d/%m/%Y'`.",
+        |binder, a| read(binder, a, ColumnType::Date),
+    )
+    .or(&["date"]),
+    function(
+        "to_timestamp(text[, format, ...])",
+        &[Anything, Text],
+        "Reads a timestamp by the first format that fits, such as `'%d/%m/%Y %H:%M'`.",
+        |binder, a| read(binder, a, ColumnType::Timestamp),
+    )
+    .or(&["strptime"]),
+    function(
+        "to_char(date, format)",
+        &[Moment, Text],
+        "As text, in a format such as `'%d %B %Y'`.",
+        |binder, mut a| {
+            formats(a.get(1..).filter(|format| format[0].known().is_some()).unwrap_or_default())?;
+            if a[0].data_type == DATE {
+                a[0] = binder.cast(a[0].clone(), &TIMESTAMP)?;
+            }
+            partial(datetime::to_char(), a)
+        },
+    )
+    .or(&["strftime", "date_format"]),
+    function("from_unixtime(seconds)", &[Float], "The moment so many seconds after 1970 began in UTC.", |binder, a| {
+        let zoned = binder.zoned(TimeUnit::Microsecond);
+        let failing = Failing::as_null(|values| format!("{} seconds is too far from 1970", values[0]));
+        Ok(a[0].clone().map(zoned.clone(), failing, move |seconds| {
+            let ticks = |seconds: f64| (seconds.abs() < 2.5e11).then(|| (seconds * 1e6).round() as i64);
+            cast(&seconds.as_primitive::<Float64Type>().unary_opt::<_, Int64Type>(ticks), &zoned)
+        }))
+    }),
+    function("to_unixtime(timestamp)", &[Moment], "The whole seconds since 1970 began in UTC.", |binder, a| {
+        Ok(ticks(binder.cast(a[0].clone(), &binder.zoned(TimeUnit::Microsecond))?, 1_000_000))
+    }),
+];
+
+fn now(binder: &Binder) -> Node {
+    let now = TimestampMicrosecondArray::from_value(binder.scope.now_micros, 1);
+    Node::constant(Arc::new(now.with_timezone(binder.scope.time_zone.clone())))
+}
+
+fn unit(node: &Node) -> Result<&'static str> {
+    let name = written(node, "unit")?.to_lowercase();
+    UNITS.into_iter().find(|unit| *unit == name.trim_end_matches('s')).ok_or_else(|| {
+        Diagnostic::invalid(format!("there is no unit '{name}'")).hint(format!("the units are {}", words::list(UNITS)))
+    })
+}
+
+fn part(binder: &Binder, unit: &str, value: &Node) -> Result<Node> {
+    fn of_dates<const INDEX: usize>(dates: Node) -> Node {
+        dates.map(DataType::Int64, Failing::Never, |dates| {
+            Ok(Arc::new(dates.as_primitive::<Date32Type>().unary::<_, Int64Type>(|days| calendar(days)[INDEX].into())))
+        })
+    }
+    let has_date = matches!(value.data_type, DataType::Date32 | DataType::Timestamp(..));
+    match unit {
+        "year" if has_date => Ok(of_dates::<0>(binder.cast(value.clone(), &DATE)?)),
+        "month" if has_date => Ok(of_dates::<1>(binder.cast(value.clone(), &DATE)?)),
+        "day" if has_date => Ok(of_dates::<2>(binder.cast(value.clone(), &DATE)?)),
+        _ => {
+            let of = |value: Node| partial(datetime::date_part(), vec![text_constant(unit), value]);
+            // A unit that the type lacks fails on any value, even a null.
+            of(Node::null(&value.data_type))?
+                .as_constant()
+                .ok_or_else(|| Diagnostic::invalid(format!("{} has no part '{unit}'", crate::bind::describe(value))))?;
+            of(value.clone())
+        }
+    }
+}
+
+fn truncated(binder: &Binder, unit: &str, value: Node) -> Result<Node> {
+    let data_type = value.data_type.clone();
+    let value = if data_type == DATE { binder.cast(value, &TIMESTAMP)? } else { value };
+    binder.cast(partial(datetime::date_trunc(), vec![text_constant(unit), value])?, &data_type)
+}
+
+fn difference(binder: &Binder, unit: &str, start: &Node, end: &Node) -> Result<Node> {
+    let are_moments = [start, end].iter().any(|side| matches!(side.data_type, DataType::Timestamp(_, Some(_))));
+    let index = |value: &Node| {
+        let months = |each: i32| {
+            Ok(binder.cast(value.clone(), &DATE)?.map(DataType::Int64, Failing::Never, move |dates| {
+                let index = |[year, month, _]: [i32; 3]| i64::from((year * 12 + month - 1).div_euclid(each));
+                Ok(Arc::new(dates.as_primitive::<Date32Type>().unary::<_, Int64Type>(|days| index(calendar(days)))))
+            }))
+        };
+        let seconds = |each: i64| {
+            let is_time = matches!(value.data_type, DataType::Time32(_) | DataType::Time64(_));
+            let on_clock = if is_time { ColumnType::Time.arrow() } else { TIMESTAMP };
+            let to = if are_moments { binder.zoned(TimeUnit::Microsecond) } else { on_clock };
+            Ok(ticks(binder.cast(value.clone(), &to)?, each * 1_000_000))
+        };
+        match unit {
+            "year" => months(12),
+            "quarter" => months(3),
+            "month" => months(1),
+            "week" | "day" => binder.cast(value.clone(), &DATE),
+            "hour" => seconds(3600),
+            "minute" => seconds(60),
+            _ => seconds(1),
+        }
+    };
+    let count = binder.arithmetic(index(end)?, Subtract, index(start)?)?;
+    if unit == "week" { binder.arithmetic(count, Quotient, integer_constant(7)) } else { Ok(count) }
+}
+
+/// The whole periods of so many microseconds since 1970, or since midnight.
+fn ticks(microseconds: Node, each: i64) -> Node {
+    microseconds.map(DataType::Int64, Failing::Never, move |values| {
+        let ticks = cast(values, &DataType::Int64)?;
+        Ok(Arc::new(ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(|ticks| ticks.div_euclid(each))))
+    })
+}
+
+fn later(binder: &Binder, unit: &str, count: Node, value: Node) -> Result<Node> {
+    const SIZES: [(i32, i32, i64); 8] =
+        [(12, 0, 0), (3, 0, 0), (1, 0, 0), (0, 7, 0), (0, 1, 0), (0, 0, 3600), (0, 0, 60), (0, 0, 1)];
+    let (months, days, seconds) = SIZES[UNITS.iter().position(|known| *known == unit).unwrap_or_default()];
+    let one = IntervalMonthDayNano::new(months, days, seconds * 1_000_000_000);
+    let one = Node::constant(Arc::new(IntervalMonthDayNanoArray::from_value(one, 1)));
+    let value = if seconds > 0 && value.data_type == DATE { binder.cast(value, &TIMESTAMP)? } else { value };
+    binder.arithmetic(value, Add, binder.arithmetic(one, Multiply, count)?)
+}
+
+fn make_date(parts: Vec<Node>) -> Node {
+    let failing = Failing::as_null(|parts| format!("there is no date {}", parts.join("-")));
+    Node::call(parts, DATE, failing, |parts| {
+        let nulls = nulls_of_either(parts);
+        let dates = (0..Value::rows(parts)).map(|row| {
+            let part =
+                |part: &Value| part.array.as_primitive::<Int64Type>().value(if part.is_constant { 0 } else { row });
+            let [year, month, day] = [0, 1, 2].map(|index| u16::try_from(part(&parts[index])).ok());
+            let date = NaiveDate::from_ymd_opt(year?.into(), month?.into(), day?.into())?;
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| Date32Type::from_naive_date(date))
+        });
+        Ok(Arc::new(dates.collect::<arrow::array::PrimitiveArray<Date32Type>>()))
+    })
+}
+
+fn formats(formats: &[Node]) -> Result<Formats> {
+    let formats = formats.iter().map(|format| written(format, "format")).collect::<Result<Vec<_>>>()?;
+    Formats::new(formats.iter().copied()).ok_or_else(|| {
+        Diagnostic::invalid(format!("'{}' is not a date format", formats.join("' or '")))
+            .hint("write `%Y` for the year, `%m` the month, `%d` the day and `%H:%M:%S` the time, as in '%d/%m/%Y'")
+    })
+}
+
+fn read(binder: &Binder, arguments: Vec<Node>, to: ColumnType) -> Result<Node> {
+    let (value, spelled) = (arguments[0].clone(), &arguments[1..]);
+    if spelled.is_empty() {
+        return binder.cast(value, &to.arrow());
+    }
+    let (formats, zone) = (formats(spelled)?, binder.scope.time_zone.clone());
+    let spelled = spelled.iter().filter_map(Node::known_text).collect::<Vec<_>>().join("' or '");
+    let failing = Failing::as_null(move |values| format!("{} is not a {to} in the format '{spelled}'", values[0]));
+    Ok(binder.cast(value, &TEXT)?.map(to.arrow(), failing, move |texts| formats.read(texts, to, &zone)))
+}

@@ -1,0 +1,99 @@
+//! Our functions as DataFusion's planner sees them: a name, and no more. The binder checks and types each call.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion_common::{Result, internal_err};
+use datafusion_expr::function::AccumulatorArgs;
+use datafusion_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, TypeSignature, Volatility,
+};
+
+const AGGREGATES: [&str; 22] = [
+    "count",
+    "sum",
+    "avg",
+    "mean",
+    "min",
+    "max",
+    "first",
+    "last",
+    "any_value",
+    "median",
+    "percentile",
+    "quantile_cont",
+    "stddev",
+    "stddev_samp",
+    "stddev_pop",
+    "variance",
+    "var_samp",
+    "var_pop",
+    "string_agg",
+    "listagg",
+    "bool_and",
+    "bool_or",
+];
+
+pub(crate) fn declaration(name: &str) -> Option<Arc<ScalarUDF>> {
+    super::find(&name.to_lowercase()).map(|function| Arc::new(ScalarUDF::new_from_impl(Declared::new(function.name()))))
+}
+
+pub(crate) fn is_aggregate(name: &str) -> bool {
+    AGGREGATES.contains(&name)
+}
+
+pub(crate) fn aggregate_declaration(name: &str) -> Option<Arc<AggregateUDF>> {
+    let name = AGGREGATES.into_iter().find(|known| *known == name)?;
+    Some(Arc::new(AggregateUDF::new_from_impl(Declared::new(name))))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Declared {
+    name: &'static str,
+    signature: Signature,
+}
+
+impl Declared {
+    fn new(name: &'static str) -> Self {
+        let volatility = if name == "random" { Volatility::Volatile } else { Volatility::Immutable };
+        let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], volatility);
+        Self { name, signature }
+    }
+}
+
+impl ScalarUDFImpl for Declared {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Null)
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("`{}` is only declared", self.name)
+    }
+}
+
+impl AggregateUDFImpl for Declared {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Null)
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        internal_err!("`{}` is only declared", self.name)
+    }
+}

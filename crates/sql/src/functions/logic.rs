@@ -1,0 +1,40 @@
+//! Functions that choose among their arguments.
+
+use datafusion_functions::core as datafusion;
+use penstock_base::Result;
+use penstock_plan::Comparison;
+
+use super::Takes::Anything;
+use super::{Function, function, library};
+use crate::bind::Binder;
+use crate::node::{Kind, Node};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("coalesce(value, ...)", &[Anything], "The first value that is not null.", coalesce).or(&["ifnull", "nvl"]),
+    function(
+        "if(condition, then[, otherwise])",
+        &[Anything],
+        "`then` where the condition is true, else `otherwise` or null.",
+        |binder, a| {
+            let otherwise = a.get(2).cloned().unwrap_or_else(|| Node::null(&arrow::datatypes::DataType::Null));
+            binder.case(vec![(a[0].clone(), a[1].clone())], otherwise)
+        },
+    )
+    .or(&["iif"]),
+    function("nullif(value, other)", &[Anything], "Null where the two are equal, else the first.", |binder, a| {
+        let is_equal = binder.compare(a[0].clone(), Comparison::Equal, a[1].clone())?;
+        binder.case(vec![(is_equal, Node::null(&a[0].data_type))], a[0].clone())
+    }),
+    function("greatest(value, ...)", &[Anything], "The largest value, leaving out nulls.", |binder, a| {
+        library::total(datafusion::greatest(), binder.comparable(a)?)
+    }),
+    function("least(value, ...)", &[Anything], "The smallest value, leaving out nulls.", |binder, a| {
+        library::total(datafusion::least(), binder.comparable(a)?)
+    }),
+];
+
+fn coalesce(binder: &Binder, choices: Vec<Node>) -> Result<Node> {
+    let choices = binder.unify(choices, "choose between")?;
+    let data_type = choices[0].data_type.clone();
+    Ok(Node::new(Kind::Coalesce(choices), data_type))
+}

@@ -1,0 +1,121 @@
+//! Arithmetic and rounding.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ArrowPrimitiveType as Primitive, AsArray, PrimitiveArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::Float64Type;
+
+use crate::node::Value;
+
+/// Combines the two sides row by row, in a loop without branches. It is also run on what lies under nulls.
+pub(crate) fn pairs<L: Primitive, R: Primitive, O: Primitive>(
+    sides: &[Value],
+    combine: impl Fn(L::Native, R::Native) -> O::Native,
+) -> ArrayRef {
+    Arc::new(PrimitiveArray::<O>::new(each_pair::<L, R, _>(sides, combine).into(), nulls_of_either(sides)))
+}
+
+/// As [`pairs`], with a null where `combine` says that it failed.
+pub(crate) fn checked<L: Primitive, R: Primitive, O: Primitive>(
+    sides: &[Value],
+    combine: impl Fn(L::Native, R::Native) -> (O::Native, bool),
+) -> ArrayRef {
+    let mut any_failed = false;
+    let values = each_pair::<L, R, _>(sides, |left, right| {
+        let (value, failed) = combine(left, right);
+        any_failed |= failed;
+        value
+    });
+    let mut nulls = nulls_of_either(sides);
+    if any_failed {
+        let good = each_pair::<L, R, _>(sides, |left, right| !combine(left, right).1);
+        nulls = NullBuffer::union(nulls.as_ref(), Some(&BooleanBuffer::from(good).into()));
+    }
+    Arc::new(PrimitiveArray::<O>::new(values.into(), nulls))
+}
+
+fn each_pair<L: Primitive, R: Primitive, O>(
+    sides: &[Value],
+    mut combine: impl FnMut(L::Native, R::Native) -> O,
+) -> Vec<O> {
+    let left: &[L::Native] = sides[0].array.as_primitive::<L>().values();
+    let right: &[R::Native] = sides[1].array.as_primitive::<R>().values();
+    match (left, right) {
+        (_, &[right]) => left.iter().map(|&left| combine(left, right)).collect(),
+        (&[left], _) => right.iter().map(|&right| combine(left, right)).collect(),
+        _ => left.iter().zip(right).map(|(&left, &right)| combine(left, right)).collect(),
+    }
+}
+
+pub(crate) fn nulls_of_either(sides: &[Value]) -> Option<NullBuffer> {
+    let rows = Value::rows(sides);
+    sides.iter().fold(None, |nulls, side| NullBuffer::union(nulls.as_ref(), side.nulls(rows).as_ref()))
+}
+
+pub(crate) fn round_floats(floats: &ArrayRef, places: i64) -> ArrayRef {
+    Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| round(value, places, Rounding::Half)))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Rounding {
+    /// To the nearest, and a half away from zero.
+    Half,
+    TowardZero,
+    Down,
+    Up,
+}
+
+/// Rounds the number as it is written: 1.005 is a half, although the float is a little less.
+#[inline]
+pub(crate) fn round(value: f64, places: i64, rounding: Rounding) -> f64 {
+    /// From here on, floats have no halves.
+    const WHOLE: f64 = (1u64 << 52) as f64;
+    let power = 10f64.powi(places.unsigned_abs().min(308) as i32);
+    let shift = |number: f64, places: i64| if places >= 0 { number * power } else { number / power };
+    let (size, scaled) = (value.abs(), shift(value.abs(), places));
+    if scaled >= WHOLE || scaled.is_nan() {
+        return value;
+    }
+    // Scaling may be off by a bit, but scaling back gives just the float that the written number would.
+    let mut below = scaled as i64 as f64;
+    below += f64::from(shift(below + 1.0, -places) <= size) - f64::from(shift(below, -places) > size);
+    let goes_away = match rounding {
+        Rounding::Half => size >= shift(below + 0.5, -places),
+        Rounding::TowardZero => false,
+        _ => (rounding == Rounding::Down) == (value < 0.0) && size > shift(below, -places),
+    };
+    shift(below + f64::from(goes_away), -places).copysign(value) + 0.0
+}
+
+/// `value / unit`, rounded. `unit` is positive.
+pub(crate) fn divide(value: i128, unit: i128, rounding: Rounding) -> i128 {
+    let (quotient, rest) = (value / unit, value % unit);
+    let goes_away = match rounding {
+        Rounding::Half => rest.abs() >= unit - rest.abs(),
+        Rounding::TowardZero => false,
+        Rounding::Down => rest < 0,
+        Rounding::Up => rest > 0,
+    };
+    quotient + i128::from(goes_away) * value.signum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floats_round_as_their_digits_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let digits = random.i128(-99_999_999..99_999_999) / 5 * 5;
+            let (scale, places) = (random.i64(0..7), random.i64(-3..7));
+            let float = |digits: i128, scale: i64| format!("{digits}e{}", -scale).parse::<f64>().unwrap();
+            for rounding in [Rounding::Half, Rounding::TowardZero, Rounding::Down, Rounding::Up] {
+                let unit = 10i128.pow((scale - places).max(0) as u32);
+                let expected = float(divide(digits, unit, rounding), places.min(scale));
+                assert_eq!(round(float(digits, scale), places, rounding), expected, "{digits}e-{scale} to {places}");
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Text, by its views: 16 bytes for each value, which hold all of a short one, and the start and place of a long one.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ByteView, StringViewArray, StringViewBuilder, make_view};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::datatypes::Float64Type;
+
+use super::numbers::nulls_of_either;
+use crate::node::{Computed, Value};
+
+/// The longest text that a view holds itself.
+pub(crate) const INLINE: u32 = 12;
+
+/// Skips Arrow's check of every value's UTF-8, which takes longer than any of the kernels here.
+///
+/// # Safety
+/// Each view must be a valid one, of UTF-8 text in `buffers`.
+pub(super) unsafe fn from_parts(views: Vec<u128>, buffers: Vec<Buffer>, nulls: Option<NullBuffer>) -> ArrayRef {
+    if cfg!(debug_assertions) {
+        return Arc::new(StringViewArray::new(views.into(), buffers, nulls));
+    }
+    // SAFETY: the caller vouches for the views.
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls) })
+}
+
+/// New text for each value, which `write` appends to an empty string.
+pub(crate) fn map(texts: &ArrayRef, write: impl Fn(&str, &mut String)) -> ArrayRef {
+    let texts = texts.as_string_view();
+    build(texts.len(), texts.nulls(), |row, out| write(texts.value(row), out))
+}
+
+/// Each float in the fewest digits that tell it from any other, without an exponent.
+pub(crate) fn map_floats(floats: &ArrayRef) -> ArrayRef {
+    let floats = floats.as_primitive::<Float64Type>();
+    build(floats.len(), floats.nulls(), |row, out| write!(out, "{}", floats.value(row)).unwrap_or_default())
+}
+
+/// `a || b`.
+pub(crate) fn join(parts: &[Value]) -> Computed {
+    let texts: Vec<_> =
+        parts.iter().map(|part| (part.array.as_string_view(), usize::from(!part.is_constant))).collect();
+    Ok(build(Value::rows(parts), nulls_of_either(parts).as_ref(), |row, out| {
+        texts.iter().for_each(|(texts, step)| out.push_str(texts.value(row * step)));
+    }))
+}
+
+fn build(rows: usize, nulls: Option<&NullBuffer>, write: impl Fn(usize, &mut String)) -> ArrayRef {
+    let (mut builder, mut text) = (StringViewBuilder::with_capacity(rows), String::new());
+    for row in 0..rows {
+        if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+            builder.append_null();
+        } else {
+            text.clear();
+            write(row, &mut text);
+            builder.append_value(&text);
+        }
+    }
+    Arc::new(builder.finish())
+}
+
+/// The bytes of each value that `choose` picks, without copying long ones.
+pub(crate) fn part(texts: &ArrayRef, choose: impl Fn(&str) -> Range<usize>) -> ArrayRef {
+    let texts = texts.as_string_view();
+    let views = texts.views().iter().enumerate().map(|(row, &view)| {
+        let (text, place) = (texts.value(row), ByteView::from(view));
+        let range = choose(text);
+        make_view(text[range.clone()].as_bytes(), place.buffer_index, place.offset.wrapping_add(range.start as u32))
+    });
+    // SAFETY: each view is of a slice of a `str`, at that slice's place. Only a long text can have a long part.
+    unsafe { from_parts(views.collect(), texts.data_buffers().to_vec(), texts.nulls().cloned()) }
+}
+
+/// Where `part`, which is a slice of `text`, lies in it.
+pub(crate) fn range_of(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// `left = right` or `left <> right`, if `right` is one short text: then equal views are equal text.
+pub(crate) fn equals_short(left: &Value, right: &Value, wants_equal: bool) -> Option<BooleanArray> {
+    let (texts, wanted) = (left.array.as_string_view_opt()?, right.array.as_string_view_opt()?);
+    let (views, wanted): (&[u128], _) = (texts.views(), *wanted.views().first().filter(|_| wanted.null_count() == 0)?);
+    (right.is_constant && wanted as u32 <= INLINE).then(|| {
+        let equal = BooleanBuffer::collect_bool(views.len(), |row| views[row] == wanted);
+        BooleanArray::new(if wants_equal { equal } else { !&equal }, texts.nulls().cloned())
+    })
+}
+
+/// `upper` or `lower`. ASCII letters are changed many at a time, and then the values with other letters are done again.
+pub(crate) fn change_case<const UPPER: bool>(texts: &ArrayRef) -> ArrayRef {
+    const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
+    let array = texts.as_string_view();
+    let slow = |text: &str| if UPPER { text.to_uppercase() } else { text.to_lowercase() };
+    let long_bytes = array.total_buffer_bytes_used();
+    // A letter can become three, and a view's offset has 31 bits.
+    if long_bytes + array.len() * INLINE as usize > i32::MAX as usize / 4 {
+        return map(texts, |text, out| out.push_str(&slow(text)));
+    }
+    let (buffers, mut bytes, mut seen) = (array.data_buffers(), Vec::with_capacity(long_bytes), 0);
+    let changed = array.views().iter().map(|&view| {
+        let (place, mut text) = (ByteView::from(view), view >> 32);
+        let mut offset = 0;
+        if place.length > INLINE {
+            (text, offset) = (place.prefix.into(), bytes.len() as u128);
+            bytes.extend_from_slice(
+                &buffers[place.buffer_index as usize][place.offset as usize..][..place.length as usize],
+            );
+        }
+        seen |= text;
+        let letters = u128::from(change_ascii::<UPPER>((text >> 64) as u64)) << 64
+            | u128::from(change_ascii::<UPPER>(text as u64));
+        u128::from(place.length) | letters << 32 | offset << 96
+    });
+    let mut views: Vec<u128> = changed.collect();
+    if UPPER {
+        bytes.make_ascii_uppercase()
+    } else {
+        bytes.make_ascii_lowercase()
+    }
+    if seen & HIGH_BITS != 0 || !bytes.is_ascii() {
+        for row in (0..array.len()).filter(|&row| !array.value(row).is_ascii()) {
+            let text = slow(array.value(row));
+            views[row] = make_view(text.as_bytes(), 0, bytes.len() as u32);
+            bytes.extend_from_slice(text.as_bytes());
+        }
+    }
+    let buffers = if bytes.is_empty() { Vec::new() } else { vec![bytes.into()] };
+    // SAFETY: each long value was copied whole to its view's offset, and ASCII letters changed alike in both.
+    unsafe { from_parts(views, buffers, array.nulls().cloned()) }
+}
+
+/// Eight bytes at once. A byte's high bit is set by adding what takes the first or the last letter just there.
+#[inline]
+fn change_ascii<const UPPER: bool>(bytes: u64) -> u64 {
+    let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    let (first, low) = (if UPPER { b'a' } else { b'A' }, bytes & each(0x7f));
+    let letters = (low + each(0x80 - first)) & !(low + each(0x80 - first - 26)) & !bytes & each(0x80);
+    bytes ^ letters >> 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changing_case_agrees_with_the_standard_library() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for letters in ["azAZ@[`{ 09", "azAZ éÉßİΣŉ€"] {
+            let letters: Vec<char> = letters.chars().collect();
+            let mut text = || (0..random.usize(0..30)).map(|_| letters[random.usize(..letters.len())]).collect();
+            let texts: Vec<Option<String>> = (0..500).map(|row| (row % 9 > 0).then(&mut text)).collect();
+            let array = StringViewArray::from_iter(texts.iter().map(Option::as_deref));
+            let array: ArrayRef = Arc::new(array.slice(3, 497));
+            let expected = |change: fn(&str) -> String| {
+                StringViewArray::from_iter(texts[3..].iter().map(|text| text.as_deref().map(change)))
+            };
+            assert_eq!(change_case::<true>(&array).as_string_view(), &expected(str::to_uppercase));
+            assert_eq!(change_case::<false>(&array).as_string_view(), &expected(str::to_lowercase));
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! What DataFusion is told, so that it can turn SQL's syntax into its own smaller trees.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Schema, TimeUnit};
+use datafusion_common::config::ConfigOptions;
+use datafusion_common::{DFSchema, DataFusionError, TableReference, plan_err};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, PlannerResult, TypePlanner};
+use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use datafusion_sql::sqlparser::ast::{self, CastKind, ExactNumberInfo, Ident};
+use penstock_base::{ColumnType, Diagnostic, Result, columns};
+
+use crate::bind::Binder;
+use crate::node::{Node, plain};
+use crate::syntax::{Source, bare_name};
+use crate::{Scope, functions};
+
+type Planned<T> = datafusion_common::Result<T>;
+
+pub(crate) static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
+
+/// Compiles `text`, and gives it to `finish`. Every error quotes the text.
+pub(crate) fn compile(
+    text: &str,
+    schema: &Schema,
+    scope: &Scope,
+    finish: impl FnOnce(&Binder, Node) -> Result<Node>,
+) -> Result<Node> {
+    let source = Source::new(text);
+    let mut tree = source.expression()?;
+    let mut used = Vec::new();
+    let resolved = ast::visit_expressions_mut(&mut tree, |part| {
+        let resolved = resolve_column(part, schema, &mut used).and_then(|()| adjust(part));
+        resolved
+            .map_or_else(|error| ControlFlow::Break(source.quote(error, source.bytes_of(part))), ControlFlow::Continue)
+    });
+    if let ControlFlow::Break(error) = resolved {
+        return Err(error);
+    }
+    let used = Schema::new(used.iter().map(|&index| schema.fields()[index].clone()).collect::<Vec<_>>());
+    let used = DFSchema::try_from(used).map_err(diagnose)?;
+    let binder = Binder::new(scope);
+    let bind = |part: &ast::Expr| {
+        let planner = SqlToRel::new_with_options(&Catalogue, parser_options());
+        let planned = planner.sql_to_expr(part.clone(), &used, &mut PlannerContext::new()).map_err(diagnose)?;
+        binder.bind(&planned, &|column| {
+            let field = used.qualified_field_from_column(column).map_err(diagnose)?.1;
+            Ok(Node::column(field.name(), field.data_type()))
+        })
+    };
+    match bind(&tree) {
+        Ok(node) => finish(&binder, node).map_err(|error| source.quote(error, 0..text.len())),
+        // DataFusion's tree has no spans, so the place is that of the first and innermost part with the same error.
+        Err(error) => {
+            let place = ast::visit_expressions_mut(&mut tree, |part| match bind(part) {
+                Err(found) if found.message == error.message => ControlFlow::Break(source.bytes_of(part)),
+                _ => ControlFlow::Continue(()),
+            });
+            Err(source.quote(error, place.break_value().unwrap_or(0..text.len())))
+        }
+    }
+}
+
+pub(crate) fn parser_options() -> ParserOptions {
+    ParserOptions::new().with_enable_ident_normalization(false)
+}
+
+/// Gives a column's name the schema's spelling, and notes its index.
+fn resolve_column(part: &mut ast::Expr, schema: &Schema, used: &mut Vec<usize>) -> Result<()> {
+    let name = match (&*part, bare_name(part)) {
+        (_, Some(name)) => name.clone(),
+        (ast::Expr::CompoundIdentifier(names), _) => {
+            let dotted = names.iter().map(|name| name.value.as_str()).collect::<Vec<_>>().join(".");
+            Ident::with_span(ast::Spanned::span(part), dotted)
+        }
+        _ => return Ok(()),
+    };
+    match columns::position(schema, &name.value) {
+        Some(index) => {
+            *part = ast::Expr::Identifier(Ident::with_quote_and_span('"', name.span, schema.field(index).name()));
+            used.extend((!used.contains(&index)).then_some(index));
+            Ok(())
+        }
+        None if matches!(part, ast::Expr::Function(_)) && functions::declaration(&name.value).is_some() => Ok(()),
+        None => {
+            let error = columns::unknown(schema, &name.value);
+            let is_near = penstock_base::words::nearest(&name.value, columns::names(schema)).is_some();
+            Err(match name.quote_style {
+                Some('"') if !is_near => {
+                    error.hint(format!("text goes in single quotes, as in {}", crate::quote_text(&name.value)))
+                }
+                _ => error,
+            })
+        }
+    }
+}
+
+/// Changes what DataFusion would read otherwise than we do.
+pub(crate) fn adjust(part: &mut ast::Expr) -> Result<()> {
+    match part {
+        ast::Expr::Function(call) => {
+            let name = call.name.to_string().to_lowercase();
+            if functions::declaration(&name).is_none() && !functions::is_aggregate(&name) {
+                return Err(functions::unknown(&name));
+            }
+            let span = ast::Spanned::span(&call.name);
+            call.name = Ident::with_span(span, name).into();
+        }
+        // A float would lose some of the digits.
+        ast::Expr::Value(ast::ValueWithSpan { value: value @ ast::Value::Number(..), span }) => {
+            let digits = value.to_string();
+            let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+            let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+            let precision = whole.len() + fraction.len();
+            let is_held = match fraction {
+                "" => digits.parse::<u64>().is_ok() || digits.contains('.') && whole.len() <= 15,
+                _ => digits.parse::<f64>().is_ok_and(|float| float.to_string().ends_with(&format!(".{fraction}"))),
+            };
+            if !is_held && precision <= 38 && whole.chars().chain(fraction.chars()).all(|digit| digit.is_ascii_digit())
+            {
+                let size = ExactNumberInfo::PrecisionAndScale(precision as u64, fraction.len() as i64);
+                *part = ast::Expr::Cast {
+                    kind: CastKind::Cast,
+                    expr: Box::new(ast::Expr::Value(ast::Value::SingleQuotedString(digits.clone()).with_span(*span))),
+                    data_type: ast::DataType::Decimal(size),
+                    array: false,
+                    format: None,
+                };
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// DataFusion's complaint as ours.
+pub(crate) fn diagnose(error: DataFusionError) -> Diagnostic {
+    match error.find_root() {
+        DataFusionError::External(inner) if let Some(ours) = inner.downcast_ref::<Diagnostic>() => ours.clone(),
+        DataFusionError::NotImplemented(what) => {
+            // The rest is a dump of the parser's tree.
+            let what = what.split([':', '{']).next().unwrap_or_default().replace("ast node in sqltorel", "syntax");
+            Diagnostic::invalid(format!("this SQL is not supported: {}", plain(&what)))
+        }
+        root => Diagnostic::invalid(plain(root.message().lines().next().unwrap_or_default())),
+    }
+}
+
+pub(crate) fn external(error: Diagnostic) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// The functions and types that SQL can name.
+#[derive(Debug)]
+pub(crate) struct Catalogue;
+
+impl ContextProvider for Catalogue {
+    fn get_table_source(&self, _: TableReference) -> Planned<Arc<dyn TableSource>> {
+        plan_err!("an expression cannot hold a query")
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        static PLANNERS: LazyLock<[Arc<dyn ExprPlanner>; 1]> = LazyLock::new(|| [Arc::new(Catalogue)]);
+        &*PLANNERS
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Catalogue))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        functions::declaration(name)
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        functions::aggregate_declaration(name)
+    }
+
+    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
+        None
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &OPTIONS
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Functions that have a syntax of their own.
+impl ExprPlanner for Catalogue {
+    fn plan_position(&self, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
+        call("strpos", arguments)
+    }
+
+    fn plan_extract(&self, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
+        call("date_part", arguments)
+    }
+
+    fn plan_substring(&self, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
+        call("substr", arguments)
+    }
+
+    fn plan_overlay(&self, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
+        call("overlay", arguments)
+    }
+}
+
+fn call(name: &str, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
+    let function = functions::declaration(name).ok_or_else(|| external(functions::unknown(name)))?;
+    Ok(PlannerResult::Planned(function.call(arguments)))
+}
+
+/// A type's name means what it does everywhere else in a graph.
+impl TypePlanner for Catalogue {
+    fn plan_type(&self, written: &ast::DataType) -> Planned<Option<DataType>> {
+        let name = written.to_string().to_lowercase();
+        Ok(Some(match name.split('(').next().unwrap_or_default() {
+            "varchar" | "char" | "character" | "character varying" | "nvarchar" => ColumnType::Text.arrow(),
+            "real" | "double precision" | "float" | "float8" => DataType::Float64,
+            "smallint" => DataType::Int16,
+            "tinyint" => DataType::Int8,
+            "blob" | "bytea" => DataType::BinaryView,
+            "interval" => return Ok(None),
+            // The binder puts the run's zone in.
+            "timestamptz" | "timestamp with time zone" => DataType::Timestamp(TimeUnit::Microsecond, Some("".into())),
+            "timestamp" | "timestamp without time zone" => ColumnType::Timestamp.arrow(),
+            _ => name.parse::<ColumnType>().map_err(external)?.arrow(),
+        }))
+    }
+}
