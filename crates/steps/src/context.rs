@@ -29,6 +29,11 @@ impl StepContext<'_> {
         self.logical.schema(self.inputs[input]).clone()
     }
 
+    /// What the step's SQL sees of the run. Each step has random numbers of its own.
+    pub fn scope(&self) -> penstock_sql::Scope {
+        penstock_sql::Scope::new(self.settings).named(self.name)
+    }
+
     /// Adds an operation on the step's own inputs, and gives its outputs with the rejected rows last.
     pub fn add(&mut self, operation: impl Operation + 'static) -> Vec<Port> {
         self.add_on(operation, self.inputs)
