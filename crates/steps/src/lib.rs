@@ -18,6 +18,7 @@ macro_rules! steps {
 }
 
 steps! {
+    read::Read,
     write::Write,
     sort::Sort,
     limit::Limit,

@@ -1,0 +1,113 @@
+//! What a survey tells the user.
+
+use encoding_rs::UTF_8;
+use penstock_base::{Diagnostic, words};
+
+use super::column::Reading;
+use super::layout::Layout;
+use super::options::ReadOptions;
+use super::survey::Survey;
+use super::values::dates::ISO;
+
+impl Survey {
+    /// What was guessed, as options that give the same result. What differs between files or columns is left out.
+    pub fn detected(&self, options: &ReadOptions) -> ReadOptions {
+        let layouts = || self.shapes.iter().map(|shape| &shape.layout).filter(|layout| !layout.names.is_empty());
+        let mut found = ReadOptions::default();
+        if options.encoding.is_none() {
+            found.encoding = shared(layouts().map(|layout| layout.encoding().name().to_owned()));
+        }
+        if self.is_lines {
+            return found;
+        }
+        if options.separator.is_none() {
+            found.separator = shared(layouts().map(|layout| layout.dialect.separator.map(char::from).iter().collect()));
+        }
+        if options.title_rows.is_none() {
+            found.title_rows = shared(layouts().map(|layout| layout.title_lines)).filter(|&lines| lines > 0);
+        }
+        if options.trim.is_none() {
+            found.trim = shared(layouts().map(|layout| layout.dialect.trim)).filter(|&trim| trim);
+        }
+        let readings = || self.columns.iter().map(|column| &column.reading);
+        if options.decimal_mark.is_none() {
+            found.decimal_mark = shared(readings().filter_map(|reading| match reading {
+                Reading::Number(_, marks) => marks.decimal.map(|mark| char::from(mark).to_string()),
+                _ => None,
+            }));
+        }
+        if options.date_format.is_none() {
+            let formats = readings().filter_map(|reading| match reading {
+                Reading::Date(format) | Reading::Timestamp { format, .. } => Some(format.text.clone()),
+                _ => None,
+            });
+            found.date_format =
+                shared(formats.filter(|text| text != ISO && Some(text) != options.timestamp_format.as_ref()));
+        }
+        // A column can only be pinned if every file has it. The user's own pins are repeated, since the map is one setting.
+        if self.columns.iter().any(|column| !column.is_pinned) {
+            let files_with = self.shapes_with_each_column();
+            let everywhere = self.columns.iter().zip(files_with).filter(|(_, shapes)| *shapes == layouts().count());
+            found.types = everywhere
+                .filter_map(|(column, _)| Some((column.name.clone(), column.reading.column_type()?)))
+                .collect();
+        }
+        found
+    }
+
+    pub(super) fn notes_on_files(&self, options: &ReadOptions) -> Vec<Diagnostic> {
+        let mut notes = Vec::new();
+        if let Some((files, layout)) =
+            self.files_where(|layout| layout.is_encoding_guessed && layout.encoding() != UTF_8)
+        {
+            let message = format!("{files} is not valid UTF-8, and is read as {}", layout.encoding().name());
+            notes.push(Diagnostic::note(message).hint("if letters look wrong, set `encoding`"));
+        }
+        if let Some((files, layout)) = self.files_where(|layout| options.title_rows.is_none() && layout.title_lines > 0)
+        {
+            let message = format!(
+                "{files} has {} above its header, left out as a title",
+                words::count(layout.title_lines, "line")
+            );
+            notes.push(Diagnostic::note(message).hint("if that is wrong, set `title_rows`"));
+        }
+        if let Some((files, _)) = self.files_where(|layout| options.header.is_none() && layout.names_look_like_data) {
+            let message = format!("the first row of {files} is taken as the header, but looks like data");
+            notes.push(Diagnostic::warning(message).hint("set `header` to `false` if it is data, or to `true`"));
+        }
+        if let Some((files, _)) = self.files_where(|layout| layout.names.is_empty()) {
+            notes.push(Diagnostic::note(format!("{files} is empty")));
+        }
+        if let Some((files, layout)) = self.files_where(|layout| (1..self.columns.len()).contains(&layout.names.len()))
+        {
+            let present =
+                self.shapes.iter().find(|shape| shape.layout == *layout).map_or(&[][..], |shape| &shape.columns);
+            let lacking = self.columns.iter().enumerate().filter(|(column, _)| !present.contains(column));
+            let lacking = words::list(lacking.map(|(_, column)| column.name.as_str()));
+            let message = format!("{files} lacks columns that other files have, and its rows get nulls in {lacking}");
+            notes.push(Diagnostic::warning(message).hint("to make that an error, pin the columns in `types`"));
+        }
+        notes
+    }
+
+    /// `a.csv` or `a.csv (like 2 other files)`, and the layout of that first one.
+    fn files_where(&self, holds: impl Fn(&Layout) -> bool) -> Option<(String, &Layout)> {
+        let files = self.files.iter().map(|(file, shape)| (file, &self.shapes[*shape].layout));
+        let mut files = files.filter(|(_, layout)| holds(layout));
+        let (first, layout) = files.next()?;
+        Some(match files.count() as u64 {
+            0 => (first.name(), layout),
+            others => (format!("{} (like {})", first.name(), words::count(others, "other file")), layout),
+        })
+    }
+
+    fn shapes_with_each_column(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.columns.len()];
+        self.shapes.iter().flat_map(|shape| &shape.columns).for_each(|&column| counts[column] += 1);
+        counts
+    }
+}
+
+fn shared<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
+    values.next().filter(|first| values.all(|value| value == *first))
+}

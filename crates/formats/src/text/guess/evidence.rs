@@ -1,0 +1,188 @@
+//! What a column's values have been seen to be.
+
+use crate::text::options::Spellings;
+use crate::text::table::{Table, Value};
+use crate::text::values::numbers::{Number, quick_float, quick_integer};
+use crate::text::values::{self, dates};
+
+pub(in crate::text) const DECIMAL_MARKS: [u8; 2] = *b".,";
+/// A type is given up after this many misfits. Until then a few stray words can be told from a column of text.
+const MOST_MISFITS: u64 = 10;
+
+/// Counts of the values that fit each type. That of several splits is the sum of theirs.
+#[derive(Clone, Debug, Default)]
+pub(in crate::text) struct Evidence {
+    /// Whether no type is given up, because the column will be a number or a date whatever else it holds.
+    pub is_patient: bool,
+    pub fields: u64,
+    pub bytes: u64,
+    /// Apart from null words and empty text.
+    pub values: u64,
+    /// Whether there is a null word or empty text, which is a value if the column is text.
+    pub has_blank_text: bool,
+    pub booleans: u64,
+    pub times: u64,
+    /// For each of [`DECIMAL_MARKS`].
+    pub numbers: [Numbers; 2],
+    /// For each of [`Spellings::date_formats`].
+    pub dates: Vec<Dates>,
+    /// The first value that is neither a number nor a date.
+    pub first_word: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::text) struct Numbers {
+    pub count: u64,
+    pub has_fraction: bool,
+    /// Whether some fraction is no number with the other mark, as `1.5` is not and `1.234` is.
+    pub proves_mark: bool,
+    pub has_groups: bool,
+    pub has_groups_by_space: bool,
+    pub has_code: bool,
+    pub has_too_many_digits: bool,
+    /// Whether a float would change some value.
+    pub has_inexact: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::text) struct Dates {
+    pub count: u64,
+    pub with_time: u64,
+    pub with_zone: u64,
+    pub has_nanos: bool,
+}
+
+impl Evidence {
+    pub fn new(spellings: &Spellings, is_patient: bool) -> Self {
+        Self { is_patient, dates: vec![Dates::default(); spellings.date_formats.len()], ..Self::default() }
+    }
+
+    pub fn observe_column(&mut self, table: &Table, column: usize, rows: usize, spellings: &Spellings) {
+        let (bytes, dialect) = (table.block.bytes.as_slice(), table.block.dialect);
+        // The user's own words and formats may look like numbers.
+        let may_be_quick = !spellings.null_words.look_like_values() && spellings.own_date_formats == 0;
+        let mut is_text = self.is_given_up();
+        for (start, length) in table.fields(column).take(rows) {
+            (self.fields, self.bytes) = (self.fields + 1, self.bytes + length as u64);
+            if length == 0 || is_text || (may_be_quick && self.observe_quickly(&bytes[start..], length)) {
+                continue;
+            }
+            let field = &bytes[start..start + length];
+            self.observe(
+                &Value::of(field, dialect).unwrap_or(Value { bytes: field.into(), is_quoted: false }),
+                spellings,
+            );
+            is_text = self.is_given_up();
+        }
+    }
+
+    pub fn observe(&mut self, value: &Value, spellings: &Spellings) {
+        let text = value.bytes.trim_ascii();
+        if spellings.null_words.has(text) {
+            self.has_blank_text |= !spellings.null_words.is_null_text(value);
+            return;
+        }
+        let (values_before, is_patient) = (self.values, self.is_patient);
+        let is_tried = |count: u64| is_patient || values_before - count <= MOST_MISFITS;
+        self.values += 1;
+        let mut fits = self.numbers.iter().any(|numbers| is_tried(numbers.count)) && self.observe_number(text);
+        for (dates, format) in
+            self.dates.iter_mut().zip(&spellings.date_formats).filter(|(dates, _)| is_tried(dates.count))
+        {
+            if let Some(moment) = format.read(text) {
+                let (with_time, with_zone) = (moment.nanos.is_some().into(), moment.offset.is_some().into());
+                dates.add(Dates { count: 1, with_time, with_zone, has_nanos: moment.micros_since_epoch().is_none() });
+                fits = true;
+            }
+        }
+        self.booleans += u64::from(self.booleans == values_before && values::boolean(text, false).is_some());
+        self.times +=
+            u64::from(self.times == values_before && dates::time(text).is_some_and(|nanos| nanos % 1000 == 0));
+        if !fits && self.first_word.is_none() {
+            self.first_word = Some(penstock_base::words::clipped(&String::from_utf8_lossy(text)));
+        }
+    }
+
+    pub fn add(&mut self, later: Self) {
+        self.values += later.values;
+        self.has_blank_text |= later.has_blank_text;
+        self.booleans += later.booleans;
+        self.times += later.times;
+        self.numbers.iter_mut().zip(later.numbers).for_each(|(numbers, later)| numbers.add(later));
+        self.dates.iter_mut().zip(later.dates).for_each(|(dates, later)| dates.add(later));
+        self.first_word = self.first_word.take().or(later.first_word);
+    }
+
+    /// The most values that are numbers, or dates, in one spelling.
+    pub fn most_fitting(&self) -> u64 {
+        self.numbers
+            .iter()
+            .map(|numbers| numbers.count)
+            .chain(self.dates.iter().map(|dates| dates.count))
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub fn is_given_up(&self) -> bool {
+        !self.is_patient && self.values - self.most_fitting().max(self.booleans).max(self.times) > MOST_MISFITS
+    }
+
+    /// Takes the usual integers and fractions, which say nothing new but that.
+    #[inline(always)]
+    fn observe_quickly(&mut self, padded: &[u8], length: usize) -> bool {
+        if length < 16 && quick_integer(padded, length).is_some() {
+            self.numbers.iter_mut().for_each(|numbers| numbers.count += 1);
+        } else {
+            let Some(proven) = self.numbers.iter().position(|numbers| numbers.proves_mark) else { return false };
+            if quick_float(padded, length, DECIMAL_MARKS[proven]).is_none()
+                || self.is_patient && self.numbers[1].proves_mark
+            {
+                return false;
+            }
+            self.numbers[proven].count += 1;
+        }
+        self.values += 1;
+        true
+    }
+
+    fn observe_number(&mut self, text: &[u8]) -> bool {
+        let readings = DECIMAL_MARKS.map(|mark| Number::read(text, mark));
+        let is_unambiguous = readings.iter().any(Option::is_none);
+        for (numbers, number) in self.numbers.iter_mut().zip(&readings) {
+            let Some(number) = number else { continue };
+            numbers.add(Numbers {
+                count: 1,
+                has_fraction: !number.is_whole(),
+                proves_mark: number.has_mark() && is_unambiguous,
+                has_groups: number.group_mark.is_some(),
+                has_groups_by_space: number.group_mark == Some(" "),
+                has_code: number.is_code(),
+                has_too_many_digits: number.is_whole() && number.integer().is_none(),
+                has_inexact: number.is_whole() && text.len() > 15 && number.float().is_none(),
+            });
+        }
+        readings.iter().any(Option::is_some)
+    }
+}
+
+impl Numbers {
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.has_fraction |= other.has_fraction;
+        self.proves_mark |= other.proves_mark;
+        self.has_groups |= other.has_groups;
+        self.has_groups_by_space |= other.has_groups_by_space;
+        self.has_code |= other.has_code;
+        self.has_too_many_digits |= other.has_too_many_digits;
+        self.has_inexact |= other.has_inexact;
+    }
+}
+
+impl Dates {
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.with_time += other.with_time;
+        self.with_zone += other.with_zone;
+        self.has_nanos |= other.has_nanos;
+    }
+}

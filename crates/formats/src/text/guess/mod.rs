@@ -1,0 +1,6 @@
+//! Finding out what the user did not say.
+
+pub(super) mod evidence;
+pub(super) mod header;
+pub(super) mod rescan;
+pub(super) mod verdict;

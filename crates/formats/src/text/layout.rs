@@ -1,0 +1,172 @@
+//! What one file is like: its compression, its encoding, its dialect, its columns' names and where its rows start.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8};
+use penstock_base::{Cancel, Diagnostic, Result};
+use serde::{Deserialize, Serialize};
+
+use super::blocks::{self, MOST_RECORD_BYTES};
+use super::dialect::Dialect;
+use super::guess::header::{self, Header};
+use super::input::{self, HEAD_BYTES};
+use super::options::Told;
+use crate::files::InputFile;
+use crate::format::{self, Compression};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Layout {
+    pub compression: Option<Compression>,
+    encoding: String,
+    /// Whether neither the user nor a byte-order mark gave the encoding.
+    pub is_encoding_guessed: bool,
+    pub dialect: Dialect,
+    pub title_lines: u64,
+    /// None in a file with nothing in it.
+    pub names: Vec<String>,
+    pub names_look_like_data: bool,
+    pub lines_before_data: u64,
+    data_start: u64,
+}
+
+impl Layout {
+    /// With `whole_file`, which can stop the search, the encoding is found from all of the file.
+    pub fn find(file: &InputFile, mut opened: &File, told: &Told, whole_file: Option<&Cancel>) -> Result<Self> {
+        let failure = |error| input::failure(file, error);
+        let compression = input::compression(file, opened)?;
+        let mut encoding = told.encoding;
+        if let (None, Some(cancel)) = (encoding, whole_file) {
+            let reader = input::decompressed(opened, compression).map_err(failure)?;
+            encoding = Some(input::encoding_of_all(file, reader, cancel)?);
+            std::io::Seek::rewind(&mut opened).map_err(failure)?;
+        }
+        let mut reader = input::decompressed(opened, compression).map_err(failure)?;
+        let (mut head, mut wanted) = (Vec::new(), HEAD_BYTES);
+        loop {
+            head.reserve(wanted.min(file.bytes as usize + 1));
+            reader.by_ref().take((wanted - head.len()) as u64).read_to_end(&mut head).map_err(failure)?;
+            let (is_whole, marked) = (head.len() < wanted, Encoding::for_bom(&head).map(|(marked, _)| marked));
+            let encoding = marked.or(encoding).unwrap_or_else(|| input::encoding_of(&head, is_whole));
+            if let Some(layout) = Self::of_head(file, &head, is_whole, encoding, told)? {
+                let is_encoding_guessed = marked.or(told.encoding).is_none();
+                return Ok(Self { compression, is_encoding_guessed, ..layout });
+            }
+            if is_whole || wanted >= MOST_RECORD_BYTES {
+                let error = if is_whole { blocks::unclosed_quote() } else { blocks::too_long() };
+                return Err(error.at(format!("the first row of {}", file.name())));
+            }
+            wanted *= 4;
+        }
+    }
+
+    pub fn encoding(&self) -> &'static Encoding {
+        Encoding::for_label(self.encoding.as_bytes()).unwrap_or(UTF_8)
+    }
+
+    /// Whether it can be read from any byte.
+    pub fn is_splittable(&self) -> bool {
+        self.compression.is_none() && input::is_scannable(self.encoding())
+    }
+
+    /// The bytes that hold rows. Their end is not known if they must be decompressed or decoded to be scanned.
+    pub fn data(&self, file: &InputFile) -> Range<u64> {
+        self.data_start..if self.is_splittable() { file.bytes } else { u64::MAX }
+    }
+
+    /// None if `head` ends within the title or the header.
+    fn of_head(
+        file: &InputFile,
+        head: &[u8],
+        is_whole: bool,
+        encoding: &'static Encoding,
+        told: &Told,
+    ) -> Result<Option<Self>> {
+        let (mut text, encoding_of_text) = if input::is_scannable(encoding) {
+            (head.to_vec(), encoding)
+        } else {
+            (input::decode(head, encoding), UTF_8)
+        };
+        let newline = newline(&text, told);
+        let mut start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        if is_whole && text.len() > start && text.last() != Some(&newline) {
+            text.push(newline);
+        }
+        for _ in 0..told.title_rows.unwrap_or(0) {
+            match memchr::memchr(newline, &text[start..]) {
+                Some(length) => start += length + 1,
+                None if is_whole => break,
+                None => return Ok(None),
+            }
+        }
+        let nothing =
+            |at| Header::none(at, Dialect { separator: None, quote: None, newline, trim: told.trim == Some(true) });
+        let header = if told.is_lines {
+            Header { names: vec![b"line".to_vec()], ..nothing(start) }
+        } else if is_whole && text[start..].trim_ascii().is_empty() {
+            nothing(start)
+        } else {
+            let Some(header) = header::find(&text, start, newline, format::separator_of(&file.path), told) else {
+                return Ok(None);
+            };
+            header
+        };
+        if header.names.iter().any(|name| name.contains(&0)) || text.starts_with(b"PK\x03\x04") {
+            return Err(Diagnostic::data(format!("{} is not text in the encoding {}", file.name(), encoding.name()))
+                .hint("check its `format`, or set `encoding: \"UTF-16LE\"` if that is what it has"));
+        }
+        let names = header.names.iter().map(|name| match told.header {
+            Some(false) => String::new(),
+            _ => String::from_utf8_lossy(&input::decode(name, encoding_of_text)).into_owned(),
+        });
+        let data_start = if told.header == Some(false) { header.bytes.start } else { header.bytes.end };
+        let lines_before = |end: usize| memchr::memchr_iter(newline, &text[..end]).count() as u64;
+        Ok(Some(Self {
+            compression: None,
+            encoding: encoding.name().to_owned(),
+            is_encoding_guessed: false,
+            dialect: header.dialect,
+            title_lines: lines_before(header.bytes.start),
+            names: usable(names.collect()),
+            names_look_like_data: header.looks_like_data,
+            lines_before_data: lines_before(data_start),
+            data_start: data_start as u64,
+        }))
+    }
+}
+
+/// A carriage return ends lines if no line feed does: none at all, or in CSV, none before the first outside quotes.
+fn newline(text: &[u8], told: &Told) -> u8 {
+    let mut is_inside = false;
+    let first_end = text.iter().position(|&byte| {
+        is_inside ^= Some(byte) == told.quote;
+        matches!(byte, b'\r' | b'\n') && !is_inside
+    });
+    let is_alone = |at: usize| text[at..].iter().find(|&&byte| byte != b'\r') != Some(&b'\n');
+    let is_return = match first_end {
+        Some(at) if !told.is_lines => is_alone(at),
+        _ => !text.contains(&b'\n') && text[..text.len().saturating_sub(1)].contains(&b'\r'),
+    };
+    if is_return { b'\r' } else { b'\n' }
+}
+
+/// An empty name becomes `column_3`, and a repeated one `name_2`, without taking a name that the header has.
+fn usable(names: Vec<String>) -> Vec<String> {
+    let (mut taken, mut seen): (HashSet<String>, _) = (names.iter().cloned().collect(), HashSet::new());
+    let mut last_number = std::collections::HashMap::new();
+    let renamed = names.iter().enumerate().map(|(index, name)| {
+        if !name.is_empty() && seen.insert(name) {
+            return name.clone();
+        }
+        let stem = if name.is_empty() { format!("column_{}", index + 1) } else { name.clone() };
+        let (mut candidate, number) = (stem.clone(), last_number.entry(stem.clone()).or_insert(1));
+        while !taken.insert(candidate.clone()) {
+            *number += 1;
+            candidate = format!("{stem}_{number}");
+        }
+        candidate
+    });
+    renamed.collect()
+}

@@ -1,0 +1,224 @@
+//! All that is found out about text files before they are read.
+
+use std::collections::HashMap;
+use std::fs::File;
+
+use penstock_base::{Cancel, ColumnType, Diagnostic, Result, words};
+use penstock_plan::Settings;
+use serde::{Deserialize, Serialize};
+
+use super::blocks::Blocks;
+use super::column::{Column, Reading};
+use super::guess::evidence::Evidence;
+use super::guess::rescan;
+use super::guess::verdict::{self, Judge};
+use super::layout::Layout;
+use super::options::{ReadOptions, Spellings};
+use super::splits::Split;
+use super::table::Table;
+use crate::files::InputFile;
+use crate::format::Format;
+
+/// How many of a column's first rows decide its type.
+const SAMPLE_ROWS: u64 = 10_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    /// Each with the number of its shape, which most of them share.
+    pub(super) files: Vec<(InputFile, usize)>,
+    pub(super) shapes: Vec<Shape>,
+    pub(super) columns: Vec<Column>,
+    pub(super) is_lines: bool,
+    /// Whether all rows were looked at, so that nothing can widen any more.
+    pub(super) is_final: bool,
+    pub(super) notes: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Shape {
+    pub layout: Layout,
+    /// For each of its fields, the number of the column that it fills.
+    pub columns: Vec<usize>,
+}
+
+impl Survey {
+    /// `format` is `Csv` or `Lines`. With `whole_files`, every row counts for types and every byte for encodings.
+    pub fn new(
+        files: Vec<InputFile>,
+        format: Format,
+        options: &ReadOptions,
+        whole_files: bool,
+        settings: &Settings,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let is_lines = format == Format::Lines;
+        let (told, spellings) = (options.told(is_lines)?, options.spellings()?);
+        let mut sample = Sample { options, spellings: &spellings, names: Names::default(), evidence: Vec::new() };
+        let (mut shapes, mut numbered): (Vec<Shape>, _) = (Vec::new(), Vec::new());
+        for file in files {
+            cancel.check()?;
+            let opened = file.open()?;
+            let layout = Layout::find(&file, &opened, &told, whole_files.then_some(cancel))?;
+            let number = shapes.iter().rposition(|shape| shape.layout == layout).unwrap_or(shapes.len());
+            if number == shapes.len() {
+                shapes.push(sample.shape(&file, layout)?);
+            }
+            sample.observe(&file, &opened, &shapes[number])?;
+            numbered.push((file, number));
+        }
+        if sample.evidence.is_empty() {
+            sample.columns_of_nothing(&numbered[0].0)?;
+        }
+        let has_semicolons = shapes.iter().any(|shape| shape.layout.dialect.separator == Some(b';'));
+        let mut judge = Judge::new(&spellings, &sample.evidence, has_semicolons);
+        let columns = sample.columns(&mut judge, is_lines)?;
+        let mut survey = Self { files: numbered, shapes, columns, is_lines, is_final: whole_files, notes: Vec::new() };
+        if whole_files {
+            let later = rescan::all_rows(&survey, &spellings, settings, cancel)?;
+            for (column, later) in survey.columns.iter_mut().zip(later) {
+                let wider = later.and_then(|later| match column.reading {
+                    Reading::Number(column_type, marks) => verdict::widened(column_type, marks, &later),
+                    _ => Some(judge.guess(&column.name, &later)),
+                });
+                column.reading = wider.unwrap_or(column.reading.clone());
+            }
+        }
+        survey.notes = [survey.notes_on_files(options), judge.notes].concat();
+        Ok(survey)
+    }
+
+    /// What is ambiguous, or was left out.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.notes
+    }
+
+    pub(super) fn file(&self, number: usize) -> (&InputFile, &Shape) {
+        let (file, shape) = &self.files[number];
+        (file, &self.shapes[*shape])
+    }
+
+    pub(super) fn splits(&self, split_bytes: usize) -> Vec<Split> {
+        let files = self.files.iter().enumerate();
+        files
+            .flat_map(|(number, (file, shape))| Split::all(number, file, &self.shapes[*shape].layout, split_bytes))
+            .collect()
+    }
+}
+
+/// The columns, as the files bring them, and their first values.
+struct Sample<'a> {
+    options: &'a ReadOptions,
+    spellings: &'a Spellings,
+    names: Names,
+    evidence: Vec<Evidence>,
+}
+
+impl Sample<'_> {
+    fn shape(&mut self, file: &InputFile, layout: Layout) -> Result<Shape> {
+        let columns = self.names.add_all(&layout.names);
+        for pinned in self.options.types.keys().filter(|_| !layout.names.is_empty()) {
+            if !self.names.find(pinned).is_some_and(|column| columns.contains(&column)) {
+                let names = layout.names.iter().map(String::as_str);
+                return Err(Diagnostic::invalid(format!("{} has no column `{pinned}`", file.name()))
+                    .hint(format!("its columns are {}", words::list(names.clone())))
+                    .suggest(pinned, names)
+                    .in_setting(pinned)
+                    .in_setting("types"));
+            }
+        }
+        self.add_evidence();
+        Ok(Shape { layout, columns })
+    }
+
+    fn columns_of_nothing(&mut self, file: &InputFile) -> Result<()> {
+        if self.options.types.is_empty() {
+            return Err(Diagnostic::data(format!("{} is empty, so its columns are not known", file.name()))
+                .hint("to read an empty file as no rows, list its columns in `types`"));
+        }
+        self.names.add_all(&self.options.types.keys().cloned().collect::<Vec<_>>());
+        self.add_evidence();
+        Ok(())
+    }
+
+    fn add_evidence(&mut self) {
+        self.evidence.resize(self.names.all.len(), Evidence::new(self.spellings, false));
+        for (column, column_type) in self.pinned() {
+            self.evidence[column].is_patient = column_type != ColumnType::Text;
+        }
+    }
+
+    fn pinned(&self) -> HashMap<usize, ColumnType> {
+        self.options
+            .types
+            .iter()
+            .filter_map(|(name, &column_type)| Some((self.names.find(name)?, column_type)))
+            .collect()
+    }
+
+    fn observe(&mut self, file: &InputFile, opened: &File, shape: &Shape) -> Result<()> {
+        let wants_more =
+            |evidence: &[Evidence]| shape.columns.iter().any(|&column| evidence[column].fields < SAMPLE_ROWS);
+        if !wants_more(&self.evidence) {
+            return Ok(());
+        }
+        let mut blocks = Blocks::new(file, opened, &shape.layout, shape.layout.data(file))?;
+        // A row that cannot be read is for the run to report, if it gets that far.
+        while wants_more(&self.evidence)
+            && let Ok(Some(block)) = blocks.next()
+        {
+            let table = Table::new(&block, shape.columns.len(), false);
+            for (place, &column) in shape.columns.iter().enumerate() {
+                let evidence = &mut self.evidence[column];
+                evidence.observe_column(&table, place, (SAMPLE_ROWS - evidence.fields) as usize, self.spellings);
+            }
+        }
+        Ok(())
+    }
+
+    fn columns(&self, judge: &mut Judge, is_lines: bool) -> Result<Vec<Column>> {
+        let pinned = self.pinned();
+        let column = |(number, (name, evidence)): (usize, (&String, &Evidence))| {
+            let pinned = pinned.get(&number).copied().or(is_lines.then_some(ColumnType::Text));
+            let reading = match pinned {
+                Some(column_type) => judge.pin(name, column_type, evidence)?,
+                None => judge.guess(name, evidence),
+            };
+            let mean_bytes = evidence.bytes / evidence.fields.max(1);
+            Ok(Column { name: name.clone(), reading, is_pinned: pinned.is_some(), mean_bytes })
+        };
+        self.names.all.iter().zip(&self.evidence).enumerate().map(column).collect()
+    }
+}
+
+/// Names match as in [`penstock_base::columns::position`], which is too slow to call for each of thousands.
+#[derive(Default)]
+struct Names {
+    all: Vec<String>,
+    by_lower_case: HashMap<String, Vec<usize>>,
+}
+
+impl Names {
+    fn find(&self, name: &str) -> Option<usize> {
+        let alike = self.by_lower_case.get(&name.to_lowercase())?;
+        alike.iter().find(|&&column| self.all[column] == name).or(alike.first().filter(|_| alike.len() == 1)).copied()
+    }
+
+    /// The column for each of one file's names, no two of which are the same.
+    fn add_all(&mut self, names: &[String]) -> Vec<usize> {
+        let mut taken: Vec<bool> = vec![false; self.all.len()];
+        let exact: Vec<_> =
+            names.iter().map(|name| self.find(name).filter(|&column| self.all[column] == *name)).collect();
+        exact.iter().flatten().for_each(|&column| taken[column] = true);
+        let column = |(name, exact): (&String, Option<usize>)| {
+            let alike = || {
+                self.find(name).filter(|&column| column < taken.len() && !std::mem::replace(&mut taken[column], true))
+            };
+            exact.or_else(alike).unwrap_or_else(|| {
+                self.by_lower_case.entry(name.to_lowercase()).or_default().push(self.all.len());
+                self.all.push(name.clone());
+                self.all.len() - 1
+            })
+        };
+        names.iter().zip(exact).map(column).collect()
+    }
+}
