@@ -1,5 +1,7 @@
 //! The tuned algorithms: evaluate, aggregate, join, sort.
 
+pub mod aggregate;
+pub mod evaluate;
 pub mod join;
 pub mod keys;
 pub mod order;

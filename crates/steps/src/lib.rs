@@ -21,9 +21,11 @@ steps! {
     read::Read,
     write::Write,
     sort::Sort,
+    distinct::Distinct,
     limit::Limit,
     lookup::Lookup,
     join::Join,
+    group_by::GroupBy,
 }
 
 pub fn kind(name: &str) -> Option<&'static StepKind> {

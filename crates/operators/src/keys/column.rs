@@ -94,7 +94,7 @@ pub(super) fn is_long(view: u128) -> bool {
 }
 
 /// How many bits a value takes, unless it is kept as text.
-pub(super) fn number_bits(data_type: &DataType) -> Option<u32> {
+pub(crate) fn number_bits(data_type: &DataType) -> Option<u32> {
     match data_type {
         DataType::Null | DataType::Boolean => Some(8),
         DataType::Decimal128(..) => Some(128),
@@ -103,12 +103,12 @@ pub(super) fn number_bits(data_type: &DataType) -> Option<u32> {
     }
 }
 
-pub(super) fn can_compare(data_type: &DataType) -> bool {
+pub(crate) fn can_compare(data_type: &DataType) -> bool {
     RowConverter::supports_fields(&[SortField::new(data_type.clone())])
 }
 
 /// Turns values that are neither numbers nor text into bytes, and back.
-pub(super) fn converter(data_type: &DataType) -> Result<RowConverter> {
+pub(crate) fn converter(data_type: &DataType) -> Result<RowConverter> {
     Ok(RowConverter::new(vec![SortField::new(data_type.clone())])?)
 }
 
@@ -117,7 +117,7 @@ pub(super) fn null_rows(nulls: &NullBuffer) -> impl Iterator<Item = usize> + use
 }
 
 /// An array of any primitive type, from its bits.
-pub(super) fn from_bits(
+pub(crate) fn from_bits(
     data_type: &DataType,
     bits: Buffer,
     rows: usize,
@@ -135,7 +135,7 @@ pub(super) fn from_bits(
     })
 }
 
-fn bits_of<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
+pub(crate) fn bits_of<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
     let data = array.to_data();
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }

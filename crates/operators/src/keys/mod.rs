@@ -18,6 +18,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field};
 use penstock_base::{Diagnostic, Result, types};
 
+pub(crate) use column::{bits_of, can_compare, converter, from_bits, number_bits};
 pub use hash::{bucket, hash};
 
 use column::Column;
@@ -100,7 +101,7 @@ impl KeyTable {
 
 /// Refuses a column whose values cannot be compared.
 pub fn check(field: &Field) -> Result<()> {
-    if column::can_compare(field.data_type()) {
+    if can_compare(field.data_type()) {
         return Ok(());
     }
     let (name, kind) = (field.name(), types::name(field.data_type()));

@@ -26,6 +26,10 @@ impl<'a> Piece<'a> {
         Self { place: Place::Positioned(block, received), ..block.into() }
     }
 
+    pub fn spill(rows: &RecordBatch, file: &std::sync::Arc<SpillFile>) -> Result<Self> {
+        Ok(Self { rows: rows.num_rows(), bytes: batch::bytes(rows), place: Place::Disk(file.write(rows)?) })
+    }
+
     /// The rows, which stay for another reading.
     pub fn load(&self) -> Result<RecordBatch> {
         match &self.place {
@@ -36,7 +40,7 @@ impl<'a> Piece<'a> {
     }
 
     pub fn discard(self) {
-        if let Place::Exchange(block) = self.place {
+        if let Place::Exchange(block) | Place::Positioned(block, _) = self.place {
             block.discard();
         }
     }

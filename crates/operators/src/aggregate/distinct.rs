@@ -1,0 +1,218 @@
+//! Keeping the first row of each key.
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType, SchemaRef};
+use penstock_base::{Result, columns};
+use penstock_plan::{
+    Builder, Demand, Distribution, Estimate, ExchangeId, ExchangeKind, Operation, Operator, Output, Processor, Stream,
+    Task, Wiring,
+};
+
+use super::gather::{Gather, Parcel, Table, Work};
+use super::payoff::Payoff;
+use super::send::{Partition, Sender};
+use crate::keys::{self, KeyTable};
+use crate::order;
+
+/// Gives the first row of each key, and on a second output all the others.
+pub struct Distinct {
+    schema: SchemaRef,
+    keys: Vec<String>,
+}
+
+impl Distinct {
+    /// `keys` are columns of `schema`, spelled exactly.
+    pub fn new(schema: SchemaRef, keys: Vec<String>) -> Result<Self> {
+        keys.iter().try_for_each(|key| keys::check(schema.field_with_name(key)?))?;
+        Ok(Self { schema, keys })
+    }
+}
+
+impl Operation for Distinct {
+    fn outputs(&self) -> Vec<SchemaRef> {
+        vec![self.schema.clone(); 2]
+    }
+
+    fn demand(&self, wanted: &[Option<Demand>]) -> Vec<Demand> {
+        let wanted = wanted.iter().flatten().cloned().fold(Demand::default(), Demand::merged);
+        // Which row is first shows in any other column, and in the sign of a key that is zero.
+        let tells_rows_apart = |field: &arrow::datatypes::FieldRef| {
+            !self.keys.contains(field.name()) || field.data_type().is_floating() || field.data_type().is_nested()
+        };
+        let ordered = wanted.ordered || wanted.narrow(&self.schema).fields().iter().any(tells_rows_apart);
+        vec![Demand::of(wanted.columns.iter().chain(&self.keys), ordered)]
+    }
+
+    fn lower(
+        &self,
+        builder: &mut Builder,
+        inputs: &[Stream],
+        wanted: &[Option<Demand>],
+    ) -> Result<Vec<Option<Stream>>> {
+        builder.explain(Distribution::ByKey, "it remembers the keys that it has seen");
+        let keys = self.keys.iter().map(|key| inputs[0].schema.index_of(key)).collect::<Result<_, _>>()?;
+        Ok(lower(builder, &inputs[0], keys, [0, 1].map(|output| wanted[output].as_ref().map(|demand| demand.ordered))))
+    }
+}
+
+/// The first rows and the others. `ordered` says for each whether it must be in order, or has `None` if it is not wanted.
+pub fn lower(
+    builder: &mut Builder,
+    input: &Stream,
+    keys: Vec<usize>,
+    ordered: [Option<bool>; 2],
+) -> Vec<Option<Stream>> {
+    let numbered = ordered.contains(&Some(true)).then(|| order::with_position_field(&input.schema));
+    let schema = numbered.clone().unwrap_or_else(|| input.schema.clone());
+    let types = keys.iter().map(|&key| input.schema.field(key).data_type().clone()).collect();
+    let partition = Partition::new(keys, input.estimate, builder.settings());
+    let firsts = Firsts { partition: partition.clone(), types, wanted: ordered.map(|ordered| ordered.is_some()) };
+    let exchange = builder.exchange(ExchangeKind::ByKey);
+    let has_ordinals = numbered.is_some();
+    builder.attach(input, InPart { firsts: firsts.clone(), numbered, estimate: input.estimate, exchange }, Vec::new());
+    let source = Gather::new(firsts, vec![exchange], partition, has_ordinals);
+    let outputs = builder.source_with_ports(source, vec![schema; 2], input.estimate);
+    let finish = |(output, ordered): (Stream, Option<bool>)| {
+        let own_columns = (0..input.schema.fields().len()).collect();
+        Some(match ordered? {
+            true => order::restore(builder, &output, &[exchange]),
+            false => builder.pick(&output, own_columns, columns::schema(input.schema.fields().iter().cloned())),
+        })
+    };
+    outputs.into_iter().zip(ordered).map(finish).collect()
+}
+
+#[derive(Clone)]
+struct Firsts {
+    partition: Partition,
+    types: Vec<DataType>,
+    /// The first rows, and the others.
+    wanted: [bool; 2],
+}
+
+impl Work for Firsts {
+    type Table<'a> = Seen<'a>;
+
+    fn describe(&self) -> String {
+        "keep the first row of each key".to_owned()
+    }
+
+    fn table(&self, expected_keys: usize) -> Seen<'_> {
+        let table = KeyTable::with_capacity(self.types.iter().cloned(), expected_keys);
+        Seen { plan: self, table, ids: Vec::new(), marks: Vec::new() }
+    }
+}
+
+struct Seen<'a> {
+    plan: &'a Firsts,
+    table: KeyTable,
+    ids: Vec<u32>,
+    /// The first rows of each batch that was added.
+    marks: Vec<BooleanBuffer>,
+}
+
+impl Seen<'_> {
+    fn mark_firsts(&mut self, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let mut next = self.table.len() as u32;
+        self.table.insert(&self.plan.partition.key_columns(rows), rows.num_rows(), &mut self.ids)?;
+        if next as usize == self.table.len() {
+            return Ok(BooleanBuffer::new_unset(rows.num_rows()));
+        }
+        Ok(BooleanBuffer::collect_bool(rows.num_rows(), |row| {
+            let is_first = self.ids[row] == next;
+            next += u32::from(is_first);
+            is_first
+        }))
+    }
+}
+
+impl Table for Seen<'_> {
+    fn add(&mut self, _: usize, rows: &RecordBatch) -> Result<()> {
+        self.mark_firsts(rows).map(|firsts| self.marks.push(firsts))
+    }
+
+    fn keys(&self) -> usize {
+        self.table.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.table.bytes()
+    }
+
+    /// The rows are read again, since nothing may be emitted until the table is known to fit.
+    fn finish(self, parcels: &[Parcel], task: &Task, out: &mut Output) -> Result<()> {
+        let mut marks = self.marks.into_iter();
+        for parcel in parcels {
+            for (rows, firsts) in
+                penstock_base::batch::slices(&parcel.load()?, task.settings.batch_rows).zip(&mut marks)
+            {
+                for (port, marked) in [firsts.clone(), !&firsts].into_iter().enumerate() {
+                    if self.plan.wanted[port] {
+                        out.emit_on(port, filter_record_batch(&rows, &BooleanArray::new(marked, None))?)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends rows by key, without those whose key the task has already sent.
+struct InPart {
+    firsts: Firsts,
+    /// The input's columns and one for ordinals, if it needs those.
+    numbered: Option<SchemaRef>,
+    estimate: Estimate,
+    exchange: ExchangeId,
+}
+
+impl Operator for InPart {
+    fn describe(&self) -> String {
+        if self.firsts.wanted[1] { "send by key" } else { "drop repeated keys in part" }.to_owned()
+    }
+
+    fn wiring(&self) -> Wiring {
+        Wiring::sends([self.exchange])
+    }
+
+    fn start<'a>(&'a self, task: &'a Task) -> Result<Box<dyn Processor + 'a>> {
+        Ok(Box::new(Thinning {
+            numbered: self.numbered.as_ref(),
+            seen: (!self.firsts.wanted[1]).then(|| self.firsts.table(0)),
+            payoff: Payoff::new(self.estimate, task),
+            limit_bytes: task.settings.task_bytes() / 4,
+            sender: Sender::new(&self.firsts.partition, self.exchange, task.settings),
+        }))
+    }
+}
+
+struct Thinning<'a> {
+    numbered: Option<&'a SchemaRef>,
+    /// `None` once all rows are sent.
+    seen: Option<Seen<'a>>,
+    payoff: Payoff,
+    limit_bytes: usize,
+    sender: Sender<'a>,
+}
+
+impl Processor for Thinning<'_> {
+    fn push(&mut self, mut rows: RecordBatch, out: &mut Output) -> Result<()> {
+        if let Some(schema) = self.numbered {
+            rows = order::with_ordinals(&rows, out.rows_before(), schema)?;
+        }
+        let Some(seen) = &mut self.seen else { return self.sender.push_many(rows, out) };
+        let firsts = filter_record_batch(&rows, &BooleanArray::new(seen.mark_firsts(&rows)?, None))?;
+        if !self.payoff.goes_on(rows.num_rows(), firsts.num_rows()) {
+            self.seen = None;
+        } else if seen.bytes() > self.limit_bytes {
+            *seen = seen.plan.table(0);
+        }
+        if firsts.num_rows() == 0 { Ok(()) } else { self.sender.push_few(firsts, out) }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        self.sender.finish(out)
+    }
+}

@@ -1,0 +1,212 @@
+//! The reading side of an exchange by key: it hands all the rows of some keys to one table, in their order.
+//!
+//! The keys are cut into shares that suit the cache, by how much was really sent. A share whose table outgrows the
+//! memory is split again on the task's own disk.
+
+use std::sync::OnceLock;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+use penstock_base::{Result, SpillFile, batch};
+use penstock_plan::{Context, ExchangeId, Output, Source, Task, Wiring};
+
+use super::send::Partition;
+use crate::scatter::{self, Pending, Piece};
+
+/// What is done with the rows of each share.
+pub trait Work: Send + Sync {
+    type Table<'a>: Table
+    where
+        Self: 'a;
+
+    fn describe(&self) -> String;
+
+    fn table(&self, expected_keys: usize) -> Self::Table<'_>;
+}
+
+pub trait Table {
+    /// `input` is the index of the exchange.
+    fn add(&mut self, input: usize, rows: &RecordBatch) -> Result<()>;
+
+    fn keys(&self) -> usize;
+
+    fn bytes(&self) -> usize;
+
+    /// Called when it is too large with a single key. If another key comes, the table is thrown away.
+    fn spill(&mut self, _task: &Task) -> Result<()> {
+        Ok(())
+    }
+
+    /// `parcels` are those that were added.
+    fn finish(self, parcels: &[Parcel], task: &Task, out: &mut Output) -> Result<()>;
+}
+
+pub struct Gather<W> {
+    work: W,
+    exchanges: Vec<ExchangeId>,
+    partition: Partition,
+    /// Whether the rows of the first exchange end with ordinals.
+    has_ordinals: bool,
+    shares: OnceLock<usize>,
+}
+
+/// A block, or the part of one that belongs to a share.
+pub struct Parcel<'a> {
+    input: usize,
+    piece: Piece<'a>,
+    /// Set if other shares have rows in it too.
+    share: Option<Share<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Share<'a> {
+    partition: &'a Partition,
+    index: usize,
+    of: usize,
+}
+
+impl<W: Work> Gather<W> {
+    pub fn new(work: W, exchanges: Vec<ExchangeId>, partition: Partition, has_ordinals: bool) -> Self {
+        Self { work, exchanges, partition, has_ordinals, shares: OnceLock::new() }
+    }
+
+    fn parcels<'a>(&'a self, share: Share<'a>, task: &'a Task) -> Vec<Parcel<'a>> {
+        let mut parcels = Vec::new();
+        for (input, &exchange) in self.exchanges.iter().enumerate() {
+            let received = task.received(exchange);
+            let mut blocks = Vec::new();
+            for parts in (0..=self.partition.most_parts.ilog2()).map(|level| 1 << level) {
+                let first = parts + share.index * parts / share.of;
+                let buckets = first..first + parts.div_ceil(share.of);
+                blocks.extend(received.blocks_of(buckets).map(|block| (block, (parts < share.of).then_some(share))));
+            }
+            blocks.sort_by_key(|(block, _)| block.producer);
+            parcels.extend(blocks.into_iter().map(|(block, share)| {
+                let piece =
+                    if self.has_ordinals && input == 0 { Piece::positioned(block, received) } else { block.into() };
+                Parcel { input, piece, share }
+            }));
+        }
+        parcels
+    }
+
+    /// Gives the number of keys in the last table, as a guess at the next.
+    fn run(&self, parcels: Vec<Parcel>, depth: u64, mut keys: usize, task: &Task, out: &mut Output) -> Result<usize> {
+        let (table, rows_added) = self.fill(&parcels, keys, task)?;
+        if let Some(table) = table {
+            keys = table.keys();
+            table.finish(&parcels, task, out)?;
+            parcels.into_iter().for_each(Parcel::discard);
+            return Ok(keys);
+        }
+        let rows: usize = parcels.iter().map(|parcel| parcel.piece.rows).sum();
+        let parts = (2 * rows / rows_added).clamp(8, 64);
+        keys = 0;
+        for parcels in self.split(parcels, depth + 1, parts, task)? {
+            keys = self.run(parcels, depth + 1, keys, task, out)?;
+        }
+        Ok(keys)
+    }
+
+    /// A table of all the rows unless that is too large, and how many rows it got to.
+    fn fill(&self, parcels: &[Parcel], keys: usize, task: &Task) -> Result<(Option<W::Table<'_>>, usize)> {
+        // Vectors double as they grow, and results are made while the table still exists.
+        let limit_bytes = (task.settings.task_bytes() / 3).max(2048);
+        let (mut table, mut rows_added, mut has_spilled) = (self.work.table(keys), 0, false);
+        for parcel in parcels {
+            for rows in batch::slices(&parcel.load()?, task.settings.batch_rows) {
+                task.cancel.check()?;
+                table.add(parcel.input, &rows)?;
+                rows_added += rows.num_rows();
+                let is_too_large = table.bytes() > limit_bytes;
+                if table.keys() > 1 && (is_too_large || has_spilled) {
+                    return Ok((None, rows_added));
+                } else if is_too_large {
+                    table.spill(task)?;
+                    has_spilled = true;
+                }
+            }
+        }
+        Ok((Some(table), rows_added))
+    }
+
+    fn split<'a>(
+        &self,
+        parcels: Vec<Parcel<'a>>,
+        seed: u64,
+        parts: usize,
+        task: &Task,
+    ) -> Result<Vec<Vec<Parcel<'a>>>> {
+        let file = SpillFile::create(&task.settings.temp_dir)?;
+        let mut split: Vec<Vec<Parcel>> = (0..parts).map(|_| Vec::new()).collect();
+        let mut drain = |pending: &mut Pending, input: usize| {
+            pending.drain(|part, rows| {
+                split[part].push(Parcel { input, piece: Piece::spill(&rows, &file)?, share: None });
+                Ok(())
+            })
+        };
+        let mut pending = Pending::new(parts, task.settings);
+        let mut latest = None;
+        for parcel in parcels {
+            task.cancel.check()?;
+            let rows = parcel.load()?;
+            let before = latest.replace((parcel.input, rows.schema()));
+            if let Some((input, _)) = before.as_ref().filter(|_| before != latest || pending.is_full()) {
+                drain(&mut pending, *input)?;
+            }
+            let parts = self.partition.parts(&rows, seed, parts, 0)?;
+            pending.push(rows, &parts);
+            parcel.discard();
+        }
+        latest.map_or(Ok(()), |(input, _)| drain(&mut pending, input))?;
+        Ok(split)
+    }
+}
+
+impl<W: Work> Source for Gather<W> {
+    fn describe(&self) -> String {
+        self.work.describe()
+    }
+
+    fn wiring(&self) -> Wiring {
+        Wiring::reads(self.exchanges.iter().copied())
+    }
+
+    fn prepare(&self, context: &Context) -> Result<usize> {
+        let settings = context.settings;
+        let blocks = self.exchanges.iter().flat_map(|&exchange| context.received(exchange).all_blocks());
+        let bytes: usize = blocks.map(|block| block.bytes).sum();
+        let shares = bytes.div_ceil(scatter::cached_bytes(settings)).next_power_of_two().min(self.partition.most_parts);
+        // A task takes several shares, so that what it writes is not in small pieces.
+        let tasks = bytes.div_ceil(scatter::group_bytes(settings)).max(settings.threads * 2).next_power_of_two();
+        Ok(tasks.min(*self.shares.get_or_init(|| shares)))
+    }
+
+    fn read(&self, task: &Task, out: &mut Output) -> Result<()> {
+        let shares = *self.shares.get().expect("the source was prepared");
+        let (each, mut keys) = (shares / task.partitions, 0);
+        for index in task.partition * each..(task.partition + 1) * each {
+            let parcels = self.parcels(Share { partition: &self.partition, index, of: shares }, task);
+            let rows = parcels.iter().map(|parcel| parcel.piece.rows).sum();
+            keys = self.run(parcels, 0, keys.min(rows), task, out)?;
+        }
+        Ok(())
+    }
+}
+
+impl Parcel<'_> {
+    pub fn load(&self) -> Result<RecordBatch> {
+        let rows = self.piece.load()?;
+        let Some(Share { partition, index, of }) = self.share else { return Ok(rows) };
+        let shares = partition.parts(&rows, 0, of, 0)?;
+        let own = BooleanBuffer::collect_bool(shares.len(), |row| shares[row] as usize == index);
+        Ok(filter_record_batch(&rows, &BooleanArray::new(own, None))?)
+    }
+
+    fn discard(self) {
+        if self.share.is_none() {
+            self.piece.discard();
+        }
+    }
+}

@@ -1,0 +1,57 @@
+use arrow::datatypes::Schema;
+use penstock_base::{ColumnName, Diagnostic, Result, columns};
+use penstock_operators::{aggregate, keys};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Family, Outputs, Step, StepContext};
+
+/// Keeps the first of the rows that are alike.
+///
+/// The others go to the `duplicates` output, and both keep the order of the input, which need not be sorted. Nulls are
+/// alike. To choose which row stays, such as each customer's latest, sort the rows first.
+#[derive(Deserialize, JsonSchema)]
+pub struct Distinct {
+    /// The columns in which rows must be alike. With none, they must be alike in all columns.
+    #[serde(default)]
+    keys: Vec<ColumnName>,
+}
+
+impl Step for Distinct {
+    const FAMILY: Family = Family::Rows;
+    const OUTPUTS: &'static [&'static str] = &["", "duplicates"];
+    const FILTERS: bool = true;
+
+    fn caption(&self) -> String {
+        if self.keys.is_empty() { "whole rows".to_owned() } else { by(&self.keys) }
+    }
+
+    fn build(&self, context: &mut StepContext) -> Result<Outputs> {
+        let schema = context.schema(0);
+        let keys = match self.keys.len() {
+            0 => columns::names(&schema).map(str::to_owned).collect(),
+            _ => key_names(&self.keys, &schema)?,
+        };
+        let distinct = aggregate::Distinct::new(schema, keys).map_err(|error| error.in_setting("keys"))?;
+        Ok(Outputs::named(Self::OUTPUTS, context.add(distinct)))
+    }
+}
+
+/// The columns that a `keys` setting means, as the schema spells them.
+pub(crate) fn key_names(keys: &[ColumnName], schema: &Schema) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for (index, key) in keys.iter().enumerate() {
+        let in_key = |error: Diagnostic| error.in_setting(index).in_setting("keys");
+        let field = columns::find(schema, key).map_err(in_key)?;
+        keys::check(field).map_err(in_key)?;
+        if names.contains(field.name()) {
+            return Err(in_key(Diagnostic::invalid(format!("`{}` is a key twice", field.name())).hint("remove one")));
+        }
+        names.push(field.name().clone());
+    }
+    Ok(names)
+}
+
+pub(crate) fn by(keys: &[ColumnName]) -> String {
+    format!("by {}", keys.iter().map(|key| key.trim()).collect::<Vec<_>>().join(", "))
+}
