@@ -43,6 +43,13 @@ pub(super) struct Marks {
     pub groups_thousands: bool,
 }
 
+impl Marks {
+    /// Whether the number, like `1,234`, might not be in thousands after all.
+    pub fn leave_unclear(self, number: &Number) -> bool {
+        number.group_mark.is_some() && !number.has_mark() && !self.groups_thousands
+    }
+}
+
 impl Reading {
     pub fn data_type(&self) -> DataType {
         match *self {
@@ -73,13 +80,15 @@ impl Reading {
         match self {
             Self::Number(column_type, marks) => {
                 let mark = marks.decimal.unwrap_or(b'.');
+                let is_either = Number::read(text, if mark == b'.' { b',' } else { b'.' }).is_some();
                 match (Number::read(text, mark), column_type) {
-                    (None, _) if Number::read(text, if mark == b'.' { b',' } else { b'.' }).is_some() => {
+                    (None, _) if is_either => {
                         format!("is not a number with the decimal mark `{}`", char::from(mark))
                     }
                     (None, _) => "is not a number".to_owned(),
                     (Some(number), _)
-                        if number.group_mark.is_some() && !marks.groups_thousands && !number.has_mark() =>
+                        if marks.leave_unclear(&number)
+                            || (marks.decimal.is_none() && is_either && number.has_mark()) =>
                     {
                         "could be in thousands or not; set `decimal_mark`".to_owned()
                     }

@@ -18,6 +18,8 @@ mod source;
 mod splits;
 mod survey;
 mod table;
+#[cfg(test)]
+mod tests;
 mod values;
 mod write;
 

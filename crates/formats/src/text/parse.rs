@@ -49,7 +49,10 @@ impl Parser<'_> {
             Reading::Empty => self.nothing(),
             Reading::Text => self.text(),
             Reading::Binary => {
-                let values = self.values(|_, _| None, values::binary);
+                let two_quotes = self.table.block.dialect.quote.map(|quote| [quote; 2]);
+                let empty =
+                    |padded: &[u8], length| two_quotes.filter(|quotes| padded[..length] == *quotes).map(|_| Vec::new());
+                let values = self.values(empty, values::binary);
                 let (views, buffers, _) = BinaryViewArray::from_iter_values(values).into_parts();
                 Arc::new(BinaryViewArray::new(views, buffers, self.nulls()))
             }
@@ -320,7 +323,6 @@ impl Parser<'_> {
 
 /// A code such as `0042` is a number only if the user says so, and `1,234` only if the comma's meaning is known.
 fn number(text: &[u8], marks: Marks, is_pinned: bool) -> Option<Number<'_>> {
-    Number::read(text, marks.decimal.unwrap_or(b'.')).filter(|number| {
-        (is_pinned || !number.is_code()) && (number.group_mark.is_none() || number.has_mark() || marks.groups_thousands)
-    })
+    let number = Number::read(text, marks.decimal.unwrap_or(b'.'))?;
+    ((is_pinned || !number.is_code()) && !marks.leave_unclear(&number)).then_some(number)
 }

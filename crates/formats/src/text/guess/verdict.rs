@@ -148,18 +148,14 @@ impl<'a> Judge<'a> {
 
 /// What a guessed number becomes, if rows after the first ones widen it. Other misfits are left to be rejected.
 pub(in crate::text) fn widened(column_type: ColumnType, marks: Marks, later: &Evidence) -> Option<Reading> {
-    let mut possible = DECIMAL_MARKS
-        .into_iter()
-        .zip(later.numbers)
-        .filter(|(mark, _)| marks.decimal.is_none_or(|known| known == *mark));
-    if possible.clone().any(|(_, numbers)| numbers.has_code) {
+    let [points, commas] = later.numbers;
+    let mark = marks.decimal.unwrap_or(if commas.proves_mark && !points.proves_mark { b',' } else { b'.' });
+    let numbers = if mark == b',' { commas } else { points };
+    if numbers.has_code {
         return Some(Reading::Text);
     }
-    let (mark, _) = possible.find(|&(mark, numbers)| {
-        let is_expected = mark == marks.decimal.unwrap_or(b'.');
-        column_type == ColumnType::Integer && if is_expected { numbers.has_fraction } else { numbers.proves_mark }
-    })?;
-    Some(Reading::Number(ColumnType::Float, Marks { decimal: Some(mark), ..marks }))
+    let float = Reading::Number(ColumnType::Float, Marks { decimal: Some(mark), ..marks });
+    (column_type == ColumnType::Integer && numbers.has_fraction).then_some(float)
 }
 
 fn timestamp(format: &DateFormat, dates: Dates) -> Reading {

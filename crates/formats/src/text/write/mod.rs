@@ -166,7 +166,7 @@ impl Encoder {
 
     /// A gzip member or a zstd frame. Any number of those in a row are a valid file.
     fn compressed(&self, text: &[u8]) -> Result<Vec<u8>> {
-        /// Twice as fast as gzip's default, for a file a few percent larger.
+        /// Below gzip's default of 6, which spends much more time for a slightly smaller file.
         const GZIP_LEVEL: u32 = 3;
         match self.compression {
             None => Ok(text.to_vec()),
