@@ -1,5 +1,6 @@
 //! What every other crate shares: column types, diagnostics, the memory budget, spill files and cancellation.
 
+pub mod attributes;
 pub mod batch;
 mod cancel;
 pub mod columns;

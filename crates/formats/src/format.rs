@@ -18,6 +18,10 @@ pub enum Format {
     Parquet,
     /// The Arrow IPC file format, also called Feather.
     Arrow,
+    /// A SAS data set. It can be read, but not written.
+    Sas7bdat,
+    /// A SAS transport file, version 5 or 8.
+    Xpt,
 }
 
 /// How a whole text file is compressed.
@@ -35,6 +39,8 @@ impl Format {
             "txt" | "text" | "log" => Self::Lines,
             "parquet" | "parq" | "pq" => Self::Parquet,
             "arrow" | "feather" | "ipc" => Self::Arrow,
+            "sas7bdat" => Self::Sas7bdat,
+            "xpt" | "xpt5" | "xpt8" | "xport" => Self::Xpt,
             _ => return None,
         })
     }
@@ -43,7 +49,7 @@ impl Format {
     pub fn choose(told: Option<Self>, path: &Path) -> Result<Self> {
         told.or_else(|| Self::of(path)).ok_or_else(|| {
             Diagnostic::invalid(format!("the name {} does not say what format it has", path.display()))
-                .hint("set `format` to `Csv`, `Lines`, `Parquet` or `Arrow`")
+                .hint("set `format` to `Csv`, `Lines`, `Parquet`, `Arrow`, `Sas7bdat` or `Xpt`")
         })
     }
 
@@ -68,6 +74,8 @@ impl Format {
             Self::Lines => "txt",
             Self::Parquet => "parquet",
             Self::Arrow => "arrow",
+            Self::Sas7bdat => "sas7bdat",
+            Self::Xpt => "xpt",
         }
     }
 

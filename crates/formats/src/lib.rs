@@ -6,6 +6,7 @@ pub mod files;
 pub mod format;
 pub mod ipc;
 pub mod parquet;
+pub mod sas;
 pub mod text;
 pub mod typed;
 pub mod staging;

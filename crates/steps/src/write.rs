@@ -6,6 +6,7 @@ use penstock_formats::destination::Destination;
 use penstock_formats::format::{self, Format};
 use penstock_formats::ipc::WriteIpc;
 use penstock_formats::parquet::{Codec, WriteParquet};
+use penstock_formats::sas::WriteXpt;
 use penstock_formats::text::{TextWriter, WriteOptions};
 use penstock_plan::{Builder, Demand, Distribution, Operation, Stream};
 use schemars::JsonSchema;
@@ -51,6 +52,9 @@ pub struct Write {
     /// For text: whether the file begins with the mark by which Excel knows that it is UTF-8.
     #[serde(default)]
     byte_order_mark: bool,
+    /// For XPT: 5, which is the default and what regulators ask for, or 8, which allows longer names, labels and text.
+    #[serde(default)]
+    xpt_version: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -109,6 +113,11 @@ impl Step for Write {
                 };
                 context.add(WriteIpc { schema, destination, ordered, compressed })
             }
+            Format::Xpt => context.add(WriteXpt::new(schema, &self.path, ordered, self.xpt_version.unwrap_or(5))?),
+            Format::Sas7bdat => {
+                let error = Diagnostic::invalid("a SAS data set can be read, but not written");
+                return Err(error.hint("write a `.xpt` file, which SAS reads").in_setting("path"));
+            }
         };
         Ok(Outputs::default())
     }
@@ -134,10 +143,12 @@ impl Write {
             ("number_format", self.number_format.is_some(), is_text),
             ("decimal_mark", self.decimal_mark.is_some(), is_text),
             ("byte_order_mark", self.byte_order_mark, is_text),
+            ("compression", self.compression.is_some(), format != Format::Xpt),
+            ("xpt_version", self.xpt_version.is_some(), format == Format::Xpt),
         ];
         match settings.into_iter().find(|&(_, is_given, applies)| is_given && !applies) {
             Some((name, ..)) => Err(Diagnostic::invalid(format!("`{name}` does not apply to the format {format:?}"))
-                .hint("remove the setting, or write a CSV file")
+                .hint("remove the setting, or choose another format")
                 .in_setting(name)),
             None => Ok(()),
         }

@@ -57,7 +57,7 @@ pub fn read_presence(mut bytes: &[u8], rows: usize) -> Option<BooleanBuffer> {
     while present.len() < rows {
         let header = read_varint(&mut bytes)? as usize;
         let (count, wanted) = (header / 2, rows - present.len());
-        if header % 2 == 0 {
+        if header.is_multiple_of(2) {
             present.append_n(count.min(wanted), *bytes.split_off_first().filter(|level| **level <= 1)? == 1);
         } else {
             let bits = bytes.split_off(..count.min(wanted.div_ceil(8)))?;
@@ -95,7 +95,7 @@ impl Indices {
             if self.left == 0 {
                 let header = read_varint(&mut rest)? as usize;
                 (self.left, self.repeated) = (header / 2, None);
-                if header % 2 == 0 {
+                if header.is_multiple_of(2) {
                     let index = rest.split_off(..width.div_ceil(8))?;
                     self.repeated = Some(index.iter().rfold(0, |index, &byte| index << 8 | u32::from(byte)));
                 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-/// What is wrong with a file, in words that can follow "cannot read FILE: ".
+/// What is wrong with a file, in words that can follow "cannot read FILE: ". A `Diagnostic` is passed on as it is.
 pub type Damage = Box<dyn std::error::Error + Send + Sync>;
 
 pub fn damaged<T>(what: impl Into<String>) -> Result<T, Damage> {

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
-use penstock_base::{Diagnostic, Result};
+use penstock_base::{Cancel, Diagnostic, Result};
 use penstock_plan::Bound;
 
 pub(crate) use disk::{Damage, Disk, damaged, unpanicking};
@@ -29,6 +29,11 @@ use crate::format::Format;
 pub(crate) trait TypedFile: Send + Sync {
     /// Every column has a [canonical](penstock_base::types::canonical) type.
     fn schema(&self) -> SchemaRef;
+
+    /// What the user should know of how it is read.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The number of rows in each chunk.
     fn chunks(&self) -> Vec<u64>;
@@ -57,19 +62,31 @@ pub(crate) struct Request<'a> {
 /// Batches of the requested columns.
 pub(crate) type Columns<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>, Damage>> + 'a>;
 
-fn open(format: Format, file: &InputFile) -> Result<Box<dyn TypedFile>> {
+/// How the types are found, in a format whose values need not fit the types that it promises.
+#[derive(Clone, Copy)]
+pub(crate) enum Typing<'a> {
+    Guessed { from_all_rows: bool, cancel: &'a Cancel },
+    Surveyed(&'a SchemaRef),
+}
+
+fn open(format: Format, file: &InputFile, typing: Typing) -> Result<Box<dyn TypedFile>> {
     let disk = Disk::new(file.open()?, file.bytes);
     let open = || -> Result<Box<dyn TypedFile>, Damage> {
         Ok(match format {
             Format::Parquet => Box::new(crate::parquet::ParquetFile::open(disk)?),
             Format::Arrow => Box::new(crate::ipc::IpcFile::open(disk)?),
-            _ => return damaged("it is text"),
+            Format::Sas7bdat => Box::new(crate::sas::open_dataset(&file.path, &disk, typing)?),
+            Format::Xpt => Box::new(crate::sas::open_transport(disk, typing)?),
+            Format::Csv | Format::Lines => return damaged("it is text"),
         })
     };
     unpanicking(open).map_err(|damage| unreadable(format, file, damage))
 }
 
 fn unreadable(format: Format, file: &InputFile, damage: Damage) -> Diagnostic {
+    if let Some(diagnostic) = damage.downcast_ref::<Diagnostic>() {
+        return diagnostic.clone();
+    }
     Diagnostic::data(format!("cannot read {} as {format:?}: {damage}", file.path.display()))
         .hint("check that the file is complete, and that it has this format")
 }

@@ -17,7 +17,7 @@ use penstock_plan::{
 
 use super::convert::convert;
 use super::survey::{FileSurvey, Layout};
-use super::{Request, Survey, TypedFile, damaged, unpanicking, unreadable};
+use super::{Request, Survey, TypedFile, Typing, damaged, unpanicking, unreadable};
 
 /// Gives the rows of the surveyed files, and rejects those with a value that its column's type cannot hold.
 #[derive(Clone)]
@@ -134,7 +134,7 @@ impl Operation for ReadTyped {
 
 /// What is said of a rejected row.
 fn record_schema() -> SchemaRef {
-    columns::schema(["reject_file", "reject_text"].map(|name| columns::field(name, types::TEXT)))
+    columns::schema(["file", "text"].map(|name| columns::field(name, types::TEXT)))
 }
 
 struct Partition {
@@ -233,8 +233,9 @@ impl Scan {
             return Ok(file.clone());
         }
         let survey = &self.read.survey.files[index];
-        let file: Arc<dyn TypedFile> = super::open(self.read.survey.format, &survey.file)?.into();
         let layout = &self.read.layouts[survey.layout];
+        let file: Arc<dyn TypedFile> =
+            super::open(self.read.survey.format, &survey.file, Typing::Surveyed(&layout.schema))?.into();
         if file.chunks() != survey.chunks || file.schema().fields() != layout.schema.fields() {
             return Err(Diagnostic::data(format!("{} changed while it was being read", survey.file.path.display()))
                 .hint("run again when whatever writes it has finished"));

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use indexmap::IndexSet;
-use penstock_base::{Diagnostic, Result, columns, types};
+use penstock_base::{Cancel, Diagnostic, Result, columns, types};
 use serde::{Deserialize, Serialize};
 
+use super::Typing;
 use crate::files::InputFile;
 use crate::format::Format;
 
@@ -17,6 +18,7 @@ pub struct Survey {
     pub(super) files: Vec<FileSurvey>,
     /// Each different set of columns, as an Arrow IPC message.
     layouts: Vec<Vec<u8>>,
+    notes: IndexSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,12 +37,15 @@ pub(super) struct Layout {
 }
 
 impl Survey {
-    /// Reads each file's own description.
-    pub fn of(format: Format, files: &[InputFile]) -> Result<Self> {
+    /// Reads each file's own description. Where values decide a type too, the first ones do, unless `from_all_rows`.
+    pub fn of(format: Format, files: &[InputFile], from_all_rows: bool, cancel: &Cancel) -> Result<Self> {
+        let mut notes = IndexSet::new();
         let mut schemas = IndexSet::new();
         let mut surveys = Vec::new();
         for file in files {
-            let opened = super::open(format, file)?;
+            cancel.check()?;
+            let opened = super::open(format, file, Typing::Guessed { from_all_rows, cancel })?;
+            notes.extend(opened.notes());
             let schema = opened.schema();
             surveys.push(FileSurvey {
                 file: file.clone(),
@@ -50,7 +55,11 @@ impl Survey {
             });
         }
         let layouts = schemas.iter().map(|schema| crate::ipc::schema_message(schema)).collect::<Result<_>>()?;
-        Ok(Self { format, files: surveys, layouts })
+        Ok(Self { format, files: surveys, layouts, notes })
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = Diagnostic> {
+        self.notes.iter().map(Diagnostic::note)
     }
 
     /// The columns of all files, in order of first appearance, and where each layout has them.

@@ -99,6 +99,16 @@ impl TypedFile for ParquetFile {
         self.schema.clone()
     }
 
+    fn notes(&self) -> Vec<String> {
+        let is_cut = |&(field, leaves): &(&Arc<Field>, &Vec<usize>)| {
+            self.metadata.parquet_schema().column(leaves[0]).physical_type() == Physical::INT96
+                && !matches!(field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _))
+        };
+        let cut = self.schema.fields().iter().zip(&self.leaves).filter(is_cut);
+        cut.map(|(field, _)| format!("`{}` has old INT96 timestamps, which are read to the microsecond", field.name()))
+            .collect()
+    }
+
     fn chunks(&self) -> Vec<u64> {
         self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).collect()
     }
