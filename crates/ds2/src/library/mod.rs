@@ -1,21 +1,43 @@
 //! The built-in functions, formats and informats. Each function is plain Rust, declared once with
 //! [`functions!`](crate::native::functions); `crate::native` says which Rust types stand for what.
 
+pub mod calendar;
+mod characters;
+mod choices;
+mod dates;
 mod formats;
+mod informats;
+mod notation;
 mod numbers;
+mod search;
+mod statistics;
 mod text;
+mod words;
 
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-pub use formats::{Format, write_plain};
+pub use formats::{Format, write_best, write_plain};
+pub use informats::Informat;
+use penstock_base::{Diagnostic, Result};
 
 use crate::native::Function;
 
 /// The most bytes that one text value may hold. A function that could be asked for more fails first.
 pub const MAX_TEXT_BYTES: usize = 256 << 20;
 
-const GROUPS: &[&[Function]] = &[numbers::FUNCTIONS, text::FUNCTIONS, formats::FUNCTIONS];
+/// The functions, under their headings in the manual.
+const GROUPS: &[(&str, &[Function])] = &[
+    ("Text", text::FUNCTIONS),
+    ("Words", words::FUNCTIONS),
+    ("Searching", search::FUNCTIONS),
+    ("Writing values as text", formats::FUNCTIONS),
+    ("Reading values from text", informats::FUNCTIONS),
+    ("Missing values and choices", choices::FUNCTIONS),
+    ("Arithmetic", numbers::FUNCTIONS),
+    ("Statistics", statistics::FUNCTIONS),
+    ("Dates and times", dates::FUNCTIONS),
+];
 
 /// What a function may know of the run.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +51,7 @@ pub struct Context {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> + Clone {
-    GROUPS.iter().copied().flatten()
+    GROUPS.iter().flat_map(|(_, functions)| *functions)
 }
 
 /// The functions of this lower-case name. The first that needs the least conversion of its arguments is called.
@@ -44,4 +66,14 @@ pub fn overloads(name: &str) -> &'static [&'static Function] {
         by_name
     });
     BY_NAME.get(name).map_or(&[], Vec::as_slice)
+}
+
+#[inline]
+fn check_length(bytes: usize) -> Result<()> {
+    #[cold]
+    fn too_long() -> Diagnostic {
+        let limit = penstock_base::words::bytes(MAX_TEXT_BYTES as u64);
+        Diagnostic::data(format!("the text would be longer than {limit}, the most that one value may hold"))
+    }
+    if bytes > MAX_TEXT_BYTES { Err(too_long()) } else { Ok(()) }
 }
