@@ -144,7 +144,7 @@ fn newline(text: &[u8], told: &Told) -> u8 {
         is_inside ^= Some(byte) == told.quote;
         matches!(byte, b'\r' | b'\n') && !is_inside
     });
-    let is_alone = |at: usize| text[at..].iter().find(|&&byte| byte != b'\r') != Some(&b'\n');
+    let is_alone = |at: usize| text[at..].iter().find(|&&byte| byte != b'\r').is_some_and(|&next| next != b'\n');
     let is_return = match first_end {
         Some(at) if !told.is_lines => is_alone(at),
         _ => !text.contains(&b'\n') && text[..text.len().saturating_sub(1)].contains(&b'\r'),

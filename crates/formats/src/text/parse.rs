@@ -15,10 +15,10 @@ use super::column::{Column, Marks, Reading};
 use super::guess::evidence::Evidence;
 use super::guess::verdict;
 use super::options::Spellings;
-use super::table::{Table, Value};
+use super::table::{Table, Value, within_quotes};
 use super::values;
 use super::values::dates::{self, DateFormat, Moment};
-use super::values::numbers::{Number, quick_float, quick_integer};
+use super::values::numbers::{Number, quick_decimal, quick_float, quick_integer};
 
 /// A value that does not fit its column.
 pub(super) struct Misfit {
@@ -88,18 +88,22 @@ impl Parser<'_> {
     }
 
     fn numbers(&mut self, column_type: ColumnType, marks: Marks) -> ArrayRef {
-        let is_pinned = self.column.is_pinned;
+        let (is_pinned, mark) = (self.column.is_pinned, marks.decimal.unwrap_or(b'.'));
         match column_type {
             ColumnType::Int8 => self.integers::<Int8Type>(marks),
             ColumnType::Int16 => self.integers::<Int16Type>(marks),
             ColumnType::Int32 => self.integers::<Int32Type>(marks),
             ColumnType::Integer => self.integers::<Int64Type>(marks),
-            ColumnType::Decimal { precision, scale } => self.plainly::<Decimal128Type>(column_type.arrow(), |text| {
-                let scaled = number(text, marks, is_pinned)?.scaled(scale)?;
-                Decimal128Type::is_valid_decimal_precision(scaled, precision).then_some(scaled)
-            }),
+            ColumnType::Decimal { precision, scale } => {
+                let fits = |scaled: &i128| Decimal128Type::is_valid_decimal_precision(*scaled, precision);
+                let values = self.values(
+                    #[inline(always)]
+                    |padded, length| quick_decimal(padded, length, mark, scale).filter(fits),
+                    |text| number(text, marks, is_pinned)?.scaled(scale).filter(fits),
+                );
+                self.array::<Decimal128Type>(column_type.arrow(), values)
+            }
             _ => {
-                let mark = marks.decimal.unwrap_or(b'.');
                 let values = self.values(
                     #[inline(always)]
                     |padded, length| quick_float(padded, length, mark),
@@ -167,12 +171,11 @@ impl Parser<'_> {
         general: impl Fn(&[u8]) -> Option<T>,
     ) -> Vec<T> {
         let table = self.table;
-        let (bytes, quote) = (table.block.bytes.as_slice(), table.block.dialect.quote);
+        let (bytes, dialect) = (table.block.bytes.as_slice(), table.block.dialect);
         let may_be_quick = !self.spellings.null_words.look_like_values();
         let values = table.fields(self.place).enumerate().map(|(row, (start, length))| {
-            let is_quoted = Some(bytes[start]) == quote && length > 2 && Some(bytes[start + length - 1]) == quote;
-            let quickly = if is_quoted { (start + 1, length - 2) } else { (start, length) };
-            match quick(&bytes[quickly.0..], quickly.1) {
+            let (inner_start, inner_length) = within_quotes(bytes, start, length, dialect);
+            match quick(&bytes[inner_start..], inner_length) {
                 Some(value) if may_be_quick => value,
                 _ => self.unusual(row, &bytes[start..start + length], &general).unwrap_or_default(),
             }
@@ -183,6 +186,10 @@ impl Parser<'_> {
     #[cold]
     #[inline(never)]
     fn unusual<T>(&mut self, row: usize, field: &[u8], general: &dyn Fn(&[u8]) -> Option<T>) -> Option<T> {
+        if field.is_empty() {
+            self.null_rows.push(row);
+            return None;
+        }
         let value = self.value(row, field).filter(|value| !self.spellings.null_words.has(value.bytes.trim_ascii()));
         let read = value.and_then(|value| {
             let read = general(value.bytes.trim_ascii());

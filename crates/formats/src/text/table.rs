@@ -133,6 +133,17 @@ impl<'a> Value<'a> {
     }
 }
 
+/// A field without the quotes around it, for the quick ways of reading, none of which takes a quote inside a value.
+#[inline(always)]
+pub(super) fn within_quotes(bytes: &[u8], start: usize, length: usize, dialect: Dialect) -> (usize, usize) {
+    let is_quote = |at: usize| Some(bytes[at]) == dialect.quote;
+    if is_quote(start) && length > 2 && is_quote(start + length - 1) {
+        (start + 1, length - 2)
+    } else {
+        (start, length)
+    }
+}
+
 /// The fields of a record from [`Index::each_record`](super::scan::Index::each_record).
 pub(super) fn fields_of<'a>(text: &'a [u8], record: &'a [u32]) -> impl Iterator<Item = &'a [u8]> {
     record.windows(2).map(|pair| &text[pair[0] as usize..pair[1] as usize - 1])

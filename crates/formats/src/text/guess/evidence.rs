@@ -1,7 +1,7 @@
 //! What a column's values have been seen to be.
 
 use crate::text::options::Spellings;
-use crate::text::table::{Table, Value};
+use crate::text::table::{Table, Value, within_quotes};
 use crate::text::values::numbers::{Number, quick_float, quick_integer};
 use crate::text::values::{self, dates};
 
@@ -64,7 +64,8 @@ impl Evidence {
         let mut is_text = self.is_given_up();
         for (start, length) in table.fields(column).take(rows) {
             (self.fields, self.bytes) = (self.fields + 1, self.bytes + length as u64);
-            if length == 0 || is_text || (may_be_quick && self.observe_quickly(&bytes[start..], length)) {
+            let (inner_start, inner_length) = within_quotes(bytes, start, length, dialect);
+            if length == 0 || is_text || (may_be_quick && self.observe_quickly(&bytes[inner_start..], inner_length)) {
                 continue;
             }
             let field = &bytes[start..start + length];
@@ -134,9 +135,8 @@ impl Evidence {
             self.numbers.iter_mut().for_each(|numbers| numbers.count += 1);
         } else {
             let Some(proven) = self.numbers.iter().position(|numbers| numbers.proves_mark) else { return false };
-            if quick_float(padded, length, DECIMAL_MARKS[proven]).is_none()
-                || self.is_patient && self.numbers[1].proves_mark
-            {
+            let mark = DECIMAL_MARKS[proven];
+            if !padded[..length].contains(&mark) || quick_float(padded, length, mark).is_none() {
                 return false;
             }
             self.numbers[proven].count += 1;

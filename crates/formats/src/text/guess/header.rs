@@ -148,6 +148,10 @@ impl Search<'_> {
         for line in above {
             let line = &self.text[line.clone()];
             self.index.scan(line, header.dialect, 1);
+            // What follows an open quote is the rest of a value.
+            if self.index.records == 0 {
+                return false;
+            }
             cells_above
                 .push(fields_of(line, self.index.bounds()).filter(|field| !field.trim_ascii().is_empty()).count());
         }

@@ -11,6 +11,7 @@ fn the_separator_is_one_that_occurs_in_the_header() {
     }
     csv("tag\nred\nblue;green\na,b\n").read().is("tag text", &["red", "blue;green", "a,b"]);
     csv("name\nSmith, John\nDoe, Jane\n").read().is("name text", &["Smith, John", "Doe, Jane"]);
+    csv("note\n\"Dear all\n\na,b,c\n1,2,3\"\n").read().is("note text", &["Dear all\n\na,b,c\n1,2,3"]);
     csv("Preis\n1,5\n2,25\n").read().is("Preis float", &["1.5", "2.25"]);
     csv("netto, EUR;brutto, EUR\n1,5;2,5\n").read().is("netto, EUR float, brutto, EUR float", &["1.5|2.5"]);
     csv("sep=:\r\na:b,c\r\n1:x,y\r\n").read().is("a integer, b,c text", &["1|x,y"]);

@@ -2,7 +2,17 @@
 
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 /// A float holds every integer below this.
-const EXACT_LIMIT: f64 = (1u64 << 53) as f64;
+const EXACT_DIGITS: u64 = 1 << 53;
+const EXACT_LIMIT: f64 = EXACT_DIGITS as f64;
+const FLOAT_POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+const POWERS: [u64; 20] = {
+    let (mut powers, mut power) = ([1; 20], 1);
+    while power < powers.len() {
+        powers[power] = 10 * powers[power - 1];
+        power += 1;
+    }
+    powers
+};
 
 /// An optional minus and up to 16 digits, with no leading zero. `padded` starts with the value and has 24 bytes more.
 #[inline(always)]
@@ -19,35 +29,65 @@ pub(in crate::text) fn quick_integer(padded: &[u8], length: usize) -> Option<i64
 /// An ordinary number with no leading zero and no grouping.
 #[inline(always)]
 pub(in crate::text) fn quick_float(padded: &[u8], length: usize, mark: u8) -> Option<f64> {
-    const POWERS: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
-    let (is_negative, window, length) = unsigned(padded, length)?;
-    if (window[0] == b'0') & (length > 1) & (window[1] != mark) {
-        return None;
-    }
-    let magnitude = if (1..=8).contains(&length) {
-        let (mut lanes, mut places) = ((word(window, 0) ^ ZEROS) << (64 - 8 * length), 0);
-        let others = non_digits(lanes);
-        if others != 0 {
-            let shift = others.trailing_zeros() - 7;
-            if others & (others - 1) != 0 || (lanes >> shift) as u8 != mark ^ b'0' || length == 1 {
-                return None;
-            }
-            let before = (1 << shift) - 1;
-            (lanes, places) = ((lanes & before) << 8 | lanes & !before << 8, 7 - shift as usize / 8);
-        }
+    match quick_digits(padded, length, mark) {
         // Both are exact, so the quotient is correctly rounded.
-        fold(lanes) as i64 as f64 / POWERS[places]
-    } else if mark == b'.' && window[0].is_ascii_digit() {
-        long_float(&padded[usize::from(is_negative)..][..length])?
-    } else {
-        return None;
-    };
+        Some((is_negative, digits @ ..EXACT_DIGITS, places)) => {
+            let magnitude = digits as i64 as f64 / FLOAT_POWERS[places];
+            Some(if is_negative { -magnitude } else { magnitude })
+        }
+        _ if length > 0 && mark == b'.' => long_float(&padded[..length]),
+        _ => None,
+    }
+}
+
+/// Such a number times 10 to the power of `scale`, if it has no more places than that.
+#[inline(always)]
+pub(in crate::text) fn quick_decimal(padded: &[u8], length: usize, mark: u8, scale: i8) -> Option<i128> {
+    let (is_negative, digits, places) = quick_digits(padded, length, mark)?;
+    let magnitude = i128::from(digits) * i128::from(*POWERS.get((scale as usize).checked_sub(places)?)?);
     Some(if is_negative { -magnitude } else { magnitude })
 }
 
+/// The sign, the digits and how many of them follow the mark, from up to 16 bytes after the sign.
+#[inline(always)]
+fn quick_digits(padded: &[u8], length: usize, mark: u8) -> Option<(bool, u64, usize)> {
+    let (is_negative, window, length) = unsigned(padded, length)?;
+    let (digits, places) = match length {
+        1 => (digits(word(window, 0), 1)?, None),
+        _ if (window[0] == b'0') & (window[1] != mark) => return None,
+        2..=8 => digits_around_mark(word(window, 0), length, mark)?,
+        9..=16 => {
+            let (high, high_places) = digits_around_mark(word(window, 0), length - 8, mark)?;
+            match (high_places, digits_around_mark(word(window, length - 8), 8, mark)?) {
+                (_, (low, None)) => (high * 100_000_000 + low, high_places.map(|places| places + 8)),
+                (None, (low, places)) => (high * 10_000_000 + low, places),
+                _ => return None,
+            }
+        }
+        _ => return None,
+    };
+    Some((is_negative, digits, places.unwrap_or(0)))
+}
+
+/// As [`digits`], with at most one mark among them, and then also the number of digits after it.
+#[inline(always)]
+fn digits_around_mark(word: u64, length: usize, mark: u8) -> Option<(u64, Option<usize>)> {
+    let lanes = (word ^ ZEROS) << (64 - 8 * length);
+    let others = non_digits(lanes);
+    if others == 0 {
+        return Some((fold(lanes), None));
+    }
+    let shift = others.trailing_zeros() - 7;
+    let before = (1 << shift) - 1;
+    let is_one_mark = (others & (others - 1) == 0) & ((lanes >> shift) as u8 == mark ^ b'0');
+    is_one_mark.then(|| (fold((lanes & before) << 8 | lanes & !before << 8), Some(7 - shift as usize / 8)))
+}
+
+/// Many digits, or an exponent.
 #[inline(never)]
 fn long_float(text: &[u8]) -> Option<f64> {
-    fast_float2::parse(text).ok().filter(|value| (f64::MIN_POSITIVE..EXACT_LIMIT).contains(value))
+    let ([b'1'..=b'9', ..] | [b'0', b'.', ..]) = text.strip_prefix(b"-").unwrap_or(text) else { return None };
+    fast_float2::parse(text).ok().filter(|value: &f64| (f64::MIN_POSITIVE..EXACT_LIMIT).contains(&value.abs()))
 }
 
 #[inline(always)]
@@ -225,6 +265,9 @@ mod tests {
             let float = general.as_ref().filter(|number| number.group_mark.is_none()).and_then(Number::float);
             if let Some(float) = float {
                 assert_eq!(float.to_bits(), standard.parse::<f64>().unwrap().to_bits(), "{standard}");
+            }
+            if let Some(quick) = quick_decimal(&padded, text.len(), b'.', 9) {
+                assert_eq!(Some(quick), general.as_ref().and_then(|number| number.scaled(9)), "{standard}");
             }
             if let Some(quick) = quick_float(&padded, text.len(), b'.') {
                 assert_eq!(Some(quick.to_bits()), float.map(f64::to_bits), "{standard}");
