@@ -14,6 +14,9 @@ use penstock_plan::{Context, ExchangeId, Output, Source, Task, Wiring};
 use super::send::Partition;
 use crate::scatter::{self, Pending, Piece};
 
+/// How often a row may be read, on average, for the sake of smaller shares.
+const MOST_READINGS: usize = 4;
+
 /// What is done with the rows of each share.
 pub trait Work: Send + Sync {
     type Table<'a>: Table
@@ -175,9 +178,21 @@ impl<W: Work> Source for Gather<W> {
 
     fn prepare(&self, context: &Context) -> Result<usize> {
         let settings = context.settings;
-        let blocks = self.exchanges.iter().flat_map(|&exchange| context.received(exchange).all_blocks());
-        let bytes: usize = blocks.map(|block| block.bytes).sum();
-        let shares = bytes.div_ceil(scatter::cached_bytes(settings)).next_power_of_two().min(self.partition.most_parts);
+        // How much must be read in all, given that a coarse block is read by each share that has rows in it.
+        let bytes_read = |shares: usize| -> usize {
+            let bucket = |exchange, bucket: usize| {
+                let bytes: usize = context.received(exchange).blocks(bucket).iter().map(|block| block.bytes).sum();
+                bytes * shares.div_ceil(1 << bucket.ilog2())
+            };
+            let buckets = 1..2 * self.partition.most_parts;
+            self.exchanges.iter().flat_map(|&exchange| buckets.clone().map(move |index| bucket(exchange, index))).sum()
+        };
+        let bytes = bytes_read(1);
+        let mut shares =
+            bytes.div_ceil(scatter::cached_bytes(settings)).next_power_of_two().min(self.partition.most_parts);
+        while bytes_read(shares) > bytes * MOST_READINGS {
+            shares /= 2;
+        }
         // A task takes several shares, so that what it writes is not in small pieces.
         let tasks = bytes.div_ceil(scatter::group_bytes(settings)).max(settings.threads * 2).next_power_of_two();
         Ok(tasks.min(*self.shares.get_or_init(|| shares)))

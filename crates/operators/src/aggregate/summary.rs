@@ -217,3 +217,81 @@ impl Summary {
         Some(Diagnostic::invalid(format!("`{column}` is neither a key nor inside an aggregate")).hint(hint))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Int64Array, RecordBatch, StringViewArray};
+    use penstock_plan::harness::{self, Harness};
+
+    use super::*;
+
+    /// The groups of some sales by shop, and then the rejected rows, each as one line.
+    fn summarise(aggregates: &[(&str, &str)]) -> Result<Vec<String>> {
+        let rows = RecordBatch::try_from_iter([
+            ("shop", Arc::new(StringViewArray::from(vec!["b", "a", "b", "b"])) as ArrayRef),
+            ("net", Arc::new(Int64Array::from(vec![Some(6), Some(5), None, Some(9)]))),
+            ("units", Arc::new(Int64Array::from(vec![2, 1, 2, 0]))),
+        ])?;
+        let run = |settings| {
+            let names = aggregates.iter().map(|(name, _)| *name);
+            let mut summary = Summary::new(rows.schema(), vec!["shop".to_owned()], names, Scope::new(&settings))?;
+            aggregates.iter().try_for_each(|(name, text)| summary.add(name, text))?;
+            let (arguments, group_by, results) = summary.operations()?;
+            let mut harness = Harness::default();
+            let input = harness.input(&rows);
+            let arguments = harness.add(arguments, &[input]);
+            let groups = harness.add(group_by, &arguments[..1]);
+            let results = harness.add(results, &groups);
+            let line = |rows: &RecordBatch, row| {
+                rows.columns().iter().map(|column| batch::cell_literal(column, row)).collect::<Vec<_>>().join(" ")
+            };
+            let outputs = harness.collect(&[results[0], arguments[1]], &settings)?;
+            Ok(outputs.iter().flat_map(|rows| (0..rows.num_rows()).map(move |row| line(rows, row))).collect())
+        };
+        let [first, others @ ..] = harness::modes().map(run);
+        others.iter().for_each(|other| assert_eq!(*other, first));
+        first
+    }
+
+    #[test]
+    fn expressions_go_inside_and_around_aggregates() {
+        let found = summarise(&[
+            ("net", "SUM(net)"),
+            ("each", "sum(Net * 2) / count(*)"),
+            ("count(*)", "count(*) + 1"),
+            ("label", "upper(shop) || ':' || string_agg(distinct units, '+')"),
+            ("more", "net + each + count(*)"),
+            ("again", "sum(net)"),
+            ("high", "percentile(net, 3 / 4)"),
+            ("all", "bool_and(units > 0)"),
+        ]);
+        assert_eq!(found.unwrap(), ["'b' 15 10.0 4 'B:2+0' 28.0 15 8.25 false", "'a' 5 10.0 2 'A:1' 16.0 5 5.0 true"]);
+    }
+
+    #[test]
+    fn a_row_whose_argument_fails_is_rejected_unless_a_filter_leaves_it_out() {
+        let found = summarise(&[("rows", "count(*)"), ("price", "max(net / units)")]).unwrap();
+        assert_eq!(found[..2], ["'b' 2 3.0", "'a' 1 5.0"]);
+        assert!(found[2].starts_with("'b' 9 0 4 'column `price`"), "{found:?}");
+        let found = summarise(&[("rows", "count(*)"), ("price", "last(net / units) filter (where units <> 0)")]);
+        assert_eq!(found.unwrap(), ["'b' 3 null", "'a' 1 5.0"]);
+    }
+
+    #[test]
+    fn mistakes_are_explained() {
+        for (name, text, message) in [
+            ("x", "units + count(*)", "`units` is neither a key nor inside an aggregate"),
+            ("x", "sum(shop)", "a sum needs numbers, but was given text"),
+            ("x", "sum(net, units)", "`sum` has the wrong arguments"),
+            ("x", "percentile(net, 90)", "`90` is not a fixed number from 0 to 1"),
+            ("x", "string_agg(net, shop)", "`string_agg` has the wrong arguments"),
+            ("x", "sum(nett)", "there is no column `nett`"),
+            ("Shop", "count(*)", "there is already a column `Shop`"),
+        ] {
+            assert_eq!(summarise(&[(name, text)]).unwrap_err().message, message);
+        }
+        assert_eq!(summarise(&[("x", "medain(net)")]).unwrap_err().hint.as_deref(), Some("did you mean `median`?"));
+    }
+}
