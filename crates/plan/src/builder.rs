@@ -55,6 +55,7 @@ pub struct Builder<'a> {
     /// The columns of its rejected rows while they are wired and nothing has claimed them.
     pub(crate) unclaimed_rejects: Option<SchemaRef>,
     pub(crate) claimed_rejects: Option<ExchangeId>,
+    pub(crate) owns_rejected_port: bool,
     /// About how much the broadcast tables of each stage take.
     table_bytes: BTreeMap<usize, u64>,
 }
@@ -70,6 +71,7 @@ impl<'a> Builder<'a> {
             forced: false,
             unclaimed_rejects: None,
             claimed_rejects: None,
+            owns_rejected_port: true,
             table_bytes: BTreeMap::new(),
         }
     }
@@ -229,7 +231,14 @@ impl<'a> Builder<'a> {
         }
         let nodes = &mut self.stages[stage].nodes;
         let node = nodes.len();
-        nodes.push(Node { step: self.step, work, wiring, ports: vec![Vec::new(); ports.len()], rejected });
+        nodes.push(Node {
+            step: self.step,
+            work,
+            wiring,
+            ports: vec![Vec::new(); ports.len()],
+            rejected,
+            owns_rejected_port: self.owns_rejected_port,
+        });
         let stream = |(port, schema)| Stream { schema, estimate, edge: Edge { stage, node, port } };
         ports.into_iter().enumerate().map(stream).collect()
     }

@@ -85,6 +85,8 @@ pub(crate) struct Node {
     pub ports: Vec<Vec<usize>>,
     /// Where its rejected rows go, if they are wired.
     pub rejected: Option<RejectedRows>,
+    /// False if its step's `rejected` output has the rows of another operation.
+    pub owns_rejected_port: bool,
 }
 
 pub(crate) enum Work {

@@ -186,8 +186,10 @@ impl<'a> Output<'a> {
         let node = &self.shared.stage.nodes[self.node];
         let Some(rejected) = &node.rejected else {
             let step = &self.shared.run.steps[node.step.0].name;
-            let error = Diagnostic::data(&first.reason)
-                .hint(format!("to set such rows aside and go on, connect the output `{step}:rejected`"));
+            let error = Diagnostic::data(&first.reason).hint(match node.owns_rejected_port {
+                true => format!("to set such rows aside and go on, connect the output `{step}:rejected`"),
+                false => "guard the expression, as in `a / nullif(b, 0)`, or move it to a step of its own".to_owned(),
+            });
             return Err(self.fail_at(first_index + first.index as u64, error));
         };
         self.counts.rejected += rejections.len() as u64;
