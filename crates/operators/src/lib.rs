@@ -7,3 +7,4 @@ pub mod keys;
 pub mod order;
 pub mod scatter;
 pub mod sort;
+pub mod split;

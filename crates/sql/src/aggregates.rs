@@ -34,7 +34,7 @@ pub struct AggregateCall {
 /// Finds the calls of the functions for whose names, in lower case, `is_aggregate` holds. Each is listed once.
 pub fn split_aggregates(text: &str, is_aggregate: impl Fn(&str) -> bool) -> Result<Aggregation> {
     let source = Source::new(text);
-    source.expression()?;
+    source.with_room(|| source.expression().map(drop))?;
     let tokens = source.tokens()?;
     let bytes = |tokens: &[TokenWithSpan]| match tokens {
         [] => 0..0,

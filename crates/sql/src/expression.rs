@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use penstock_base::{Diagnostic, Result};
 use penstock_plan::{Bound, Settings};
 
 use crate::bind::Binder;
-use crate::node::{Failure, Frame, Kind, Node};
+use crate::node::{Failing, Failure, Frame, Kind, Node};
 use crate::{kernels, planner};
 
 /// The hidden column from which `random()` takes each row's number in the whole stream.
@@ -53,6 +53,18 @@ impl Expression {
     /// The same value for every row. `value` has one.
     pub fn constant(value: ArrayRef) -> Self {
         Self::new(&penstock_base::batch::cell_literal(&value, 0), Node::constant(value))
+    }
+
+    /// `start` for the stream's first row, and `increment` more for each after it.
+    pub fn sequence(start: i64, increment: i64) -> Result<Self> {
+        const MOST_ROWS: i64 = 1 << 38;
+        if increment.checked_mul(MOST_ROWS).and_then(|last| last.checked_add(start)).is_none() {
+            return Err(Diagnostic::invalid("the numbers could pass the largest integer").hint("make them smaller"));
+        }
+        let numbers = Node::column(ROW_NUMBER, &DataType::Int64).map(DataType::Int64, Failing::Never, move |rows| {
+            Ok(Arc::new(rows.as_primitive::<Int64Type>().unary::<_, Int64Type>(|row| start + row * increment)))
+        });
+        Ok(Self::new("the row's number", numbers))
     }
 
     /// Its values in another type, as `cast` gives them.

@@ -12,6 +12,8 @@ mod kernels;
 mod node;
 mod planner;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub use aggregates::{AggregateCall, Aggregation, split_aggregates};
 pub use expression::{Evaluated, Expression, ROW_NUMBER, Scope};

@@ -29,6 +29,16 @@ pub(crate) fn compile(
     finish: impl FnOnce(&Binder, Node) -> Result<Node>,
 ) -> Result<Node> {
     let source = Source::new(text);
+    source.with_room(|| compile_source(source, schema, scope, finish))
+}
+
+fn compile_source(
+    source: Source,
+    schema: &Schema,
+    scope: &Scope,
+    finish: impl FnOnce(&Binder, Node) -> Result<Node>,
+) -> Result<Node> {
+    let text = source.text;
     let mut tree = source.expression()?;
     let mut used = Vec::new();
     let resolved = ast::visit_expressions_mut(&mut tree, |part| {

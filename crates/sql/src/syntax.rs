@@ -10,7 +10,7 @@ use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use penstock_base::{Diagnostic, Result, columns, words};
 
-/// Trees are dropped and copied by recursion, which these keep well within a thread's stack.
+/// These bound the stack that a tree takes.
 const MOST_OPERATORS: usize = 20_000;
 const DEEPEST: usize = 1000;
 
@@ -18,14 +18,15 @@ const DEEPEST: usize = 1000;
 pub fn rename_column(text: &str, schema: &Schema, old: &str, new: &str) -> Result<String> {
     let source = Source::new(text);
     let mut mentions = Vec::new();
-    let _ = ast::visit_expressions(&source.expression()?, |part| {
+    let mut note = |part: &ast::Expr| {
         let is_old = |name: &&Ident| match columns::position(schema, &name.value) {
             Some(index) => schema.field(index).name() == old,
             None => name.value.to_lowercase() == old.to_lowercase(),
         };
         mentions.extend(bare_name(part).filter(is_old).map(|name| source.bytes(name.span)));
         ControlFlow::<()>::Continue(())
-    });
+    };
+    source.with_room(|| source.expression().map(|tree| ast::visit_expressions(&tree, &mut note).is_break()))?;
     mentions.sort_by_key(|mention| mention.start);
     let mut renamed = text.to_owned();
     mentions.into_iter().rev().for_each(|mention| renamed.replace_range(mention, &quote_name(new)));
@@ -67,6 +68,14 @@ pub(crate) struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text }
+    }
+
+    /// Runs `work`, which may copy, print and drop the text's tree by recursion, on a stack with room for that.
+    pub fn with_room<T>(self, work: impl FnOnce() -> T) -> T {
+        /// The most that the parser's tree takes for a level, in an unoptimised build.
+        const LEVEL_BYTES: usize = 32 << 10;
+        let room = (self.text.len() / 2).clamp(16, 2 * DEEPEST) * LEVEL_BYTES;
+        stacker::maybe_grow(room, room, work)
     }
 
     /// Without spaces and comments.

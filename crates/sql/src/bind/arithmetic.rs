@@ -253,7 +253,9 @@ impl Arithmetic {
     fn failing(self, result: &'static str) -> Failing {
         let sign = ["+", "-", "*", "/", "%", "//"][self as usize];
         Failing::as_null(move |sides| match sides[1].parse::<f64>() {
-            Ok(divisor) if divisor == 0.0 && self.divides() => format!("cannot divide {} by zero", sides[0]),
+            Ok(divisor) if divisor == 0.0 && self.divides() => {
+                format!("cannot divide {} by zero", sides[0].trim_end_matches(".0"))
+            }
             _ => format!("{} {sign} {} is too large for {result}", sides[0], sides[1]),
         })
     }

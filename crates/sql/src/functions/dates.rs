@@ -13,7 +13,7 @@ use penstock_base::{ColumnType, Diagnostic, Result, words};
 use super::Takes::{Anything, Float, Integer, Moment, Text};
 use super::library::partial;
 use super::{Function, function, integer_constant, text_constant, written};
-use crate::bind::Arithmetic::{Add, Multiply, Quotient, Subtract};
+use crate::bind::Arithmetic::{Add, Divide, Multiply, Quotient, Subtract};
 use crate::bind::Binder;
 use crate::kernels::dates::calendar;
 use crate::kernels::numbers::nulls_of_either;
@@ -146,6 +146,10 @@ fn part(binder: &Binder, unit: &str, value: &Node) -> Result<Node> {
     }
     let has_date = matches!(value.data_type, DataType::Date32 | DataType::Timestamp(..));
     match unit {
+        "epoch" if matches!(value.data_type, DataType::Duration(_)) => {
+            let microseconds = ticks(binder.cast(value.clone(), &ColumnType::Duration.arrow())?, 1);
+            binder.arithmetic(microseconds, Divide, integer_constant(1_000_000))
+        }
         "year" if has_date => Ok(of_dates::<0>(binder.cast(value.clone(), &DATE)?)),
         "month" if has_date => Ok(of_dates::<1>(binder.cast(value.clone(), &DATE)?)),
         "day" if has_date => Ok(of_dates::<2>(binder.cast(value.clone(), &DATE)?)),

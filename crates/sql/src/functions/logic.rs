@@ -1,13 +1,15 @@
 //! Functions that choose among their arguments.
 
+use arrow::array::new_null_array;
+use arrow::datatypes::DataType;
 use datafusion_functions::core as datafusion;
 use penstock_base::Result;
 use penstock_plan::Comparison;
 
-use super::Takes::Anything;
+use super::Takes::{Anything, Printed};
 use super::{Function, function, library};
 use crate::bind::Binder;
-use crate::node::{Kind, Node};
+use crate::node::{Failing, Kind, Node};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("coalesce(value, ...)", &[Anything], "The first value that is not null.", coalesce).or(&["ifnull", "nvl"]),
@@ -16,7 +18,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &[Anything],
         "`then` where the condition is true, else `otherwise` or null.",
         |binder, a| {
-            let otherwise = a.get(2).cloned().unwrap_or_else(|| Node::null(&arrow::datatypes::DataType::Null));
+            let otherwise = a.get(2).cloned().unwrap_or_else(|| Node::null(&DataType::Null));
             binder.case(vec![(a[0].clone(), a[1].clone())], otherwise)
         },
     )
@@ -31,6 +33,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("least(value, ...)", &[Anything], "The smallest value, leaving out nulls.", |binder, a| {
         library::total(datafusion::least(), binder.comparable(a)?)
     }),
+    function(
+        "error(reason)",
+        &[Printed],
+        "Fails the row with this reason, as in `if(age < 0, error('age is ' || age), age)`.",
+        |_, mut a| {
+            let failing = Failing::as_null(|reason| reason[0][1..reason[0].len() - 1].to_owned());
+            Ok(a.remove(0).map(DataType::Null, failing, |reasons| Ok(new_null_array(&DataType::Null, reasons.len()))))
+        },
+    ),
 ];
 
 fn coalesce(binder: &Binder, choices: Vec<Node>) -> Result<Node> {

@@ -53,17 +53,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         if a.len() == 1 { Ok(trimmed(a, str::trim_end)) } else { total(string::rtrim(), a) }
     }),
     function("substr(text, start[, length])", &[Text, Integer], "The characters from `start` on.", |_, a| {
-        partial(unicode::substr(), a)
+        partial(unicode::substr(), places(a))
     })
     .or(&["substring"]),
     function("left(text, length)", &[Text, Integer], "The first characters; if negative, all but the last.", |_, a| {
-        total(unicode::left(), a)
+        total(unicode::left(), places(a))
     }),
     function(
         "right(text, length)",
         &[Text, Integer],
         "The last characters; if negative, all but the first.",
-        |_, a| total(unicode::right(), a),
+        |_, a| total(unicode::right(), places(a)),
     ),
     function(
         "split_part(text, separator, number)",
@@ -88,7 +88,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "overlay(text, new, start[, length])",
         &[Text, Text, Integer],
         "With `new` in place of the characters from `start` on. Also `overlay(text placing new from start)`.",
-        |_, a| partial(core::overlay(), a),
+        |_, a| partial(core::overlay(), places(a)),
     ),
     function(
         "lpad(text, length[, fill])",
@@ -136,10 +136,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "regexp_replace(text, pattern, new[, flags])",
         &[Text],
         "With `new` for the first match, or for all with the flag `g`. `\\1` in `new` is the first group.",
-        |_, a| {
-            a[1].known_text().map(regular_expression).transpose()?;
-            partial(patterns::regexp_replace(), a)
-        },
+        regexp_replace,
     ),
     function(
         "regexp_extract(text, pattern[, group])",
@@ -161,7 +158,7 @@ fn split_part(_: &Binder, mut arguments: Vec<Node>) -> Result<Node> {
     let separator =
         arguments[1].known_text().and_then(|separator| separator.bytes().next().filter(|_| separator.len() == 1));
     let (Some(separator), Some(number @ 1..)) = (separator, known_integer(&arguments[2])) else {
-        return partial(string::split_part(), arguments);
+        return partial(string::split_part(), places(arguments));
     };
     Ok(arguments.remove(0).map(TEXT, Failing::Never, move |texts| {
         Ok(text::part(texts, |text| {
@@ -172,14 +169,36 @@ fn split_part(_: &Binder, mut arguments: Vec<Node>) -> Result<Node> {
     }))
 }
 
+/// Brings the integers down to where the library can add them, which is still past the end of any text.
+fn places(arguments: Vec<Node>) -> Vec<Node> {
+    let clamped = |node: Node| match node.data_type {
+        DataType::Int64 => node.map(DataType::Int64, Failing::Never, |places| {
+            Ok(Arc::new(
+                places.as_primitive::<Int64Type>().unary::<_, Int64Type>(|place| place.clamp(-1 << 32, 1 << 32)),
+            ))
+        }),
+        _ => node,
+    };
+    arguments.into_iter().map(clamped).collect()
+}
+
 /// Fails a row whose second argument is past the limit.
 fn bounded(mut arguments: Vec<Node>) -> Vec<Node> {
     let failing = Failing::as_null(|values| format!("a length of {} is past the limit of 32,767", values[0]));
     arguments[1] = arguments[1].clone().map(DataType::Int64, failing, |lengths| {
         let lengths = lengths.as_primitive::<Int64Type>();
-        Ok(Arc::new(lengths.unary_opt::<_, Int64Type>(|length| (length <= LONGEST).then_some(length))))
+        Ok(Arc::new(lengths.unary_opt::<_, Int64Type>(|length| (length <= LONGEST).then_some(length.max(0)))))
     });
     arguments
+}
+
+fn regexp_replace(_: &Binder, mut arguments: Vec<Node>) -> Result<Node> {
+    arguments[1].known_text().map(regular_expression).transpose()?;
+    // The library would take a dollar sign for the start of a group's name.
+    arguments[2] = arguments[2]
+        .clone()
+        .map(TEXT, Failing::Never, |new| Ok(text::map(new, |new, out| out.push_str(&new.replace('$', "$$")))));
+    partial(patterns::regexp_replace(), arguments)
 }
 
 fn regexp_extract(_: &Binder, arguments: Vec<Node>) -> Result<Node> {

@@ -86,7 +86,7 @@ fn unit(timestamps: &ArrayRef) -> TimeUnit {
     if let DataType::Timestamp(unit, _) = timestamps.data_type() { *unit } else { TimeUnit::Microsecond }
 }
 
-fn per_second(unit: TimeUnit) -> i64 {
+pub(crate) fn per_second(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1,
         TimeUnit::Millisecond => 1000,

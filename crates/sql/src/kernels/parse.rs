@@ -7,8 +7,7 @@ use arrow::array::{ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::{parse_interval_month_day_nano, string_to_datetime};
 use arrow::datatypes::{
-    DataType, Date32Type, DurationMicrosecondType, Float64Type, Int64Type, IntervalMonthDayNanoType, TimeUnit,
-    TimestampMicrosecondType,
+    DataType, Date32Type, Float64Type, Int64Type, IntervalMonthDayNanoType, TimeUnit, TimestampMicrosecondType,
 };
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{NaiveDateTime, NaiveTime, TimeZone, Utc};
@@ -27,7 +26,10 @@ pub(crate) fn text_as(texts: &ArrayRef, to: &DataType, zone: &Arc<str>) -> Compu
         })),
         DataType::Float64 => Ok(read::<Float64Type>(texts, |text| fast_float2::parse(text).ok())),
         DataType::Decimal128(..) => cast(&text::map(texts, without_exponent), to),
-        DataType::Duration(_) => cast(&read::<DurationMicrosecondType>(texts, duration), to),
+        DataType::Duration(unit) => {
+            let tick = i128::from(1_000_000_000 / dates::per_second(*unit));
+            cast(&read::<Int64Type>(texts, |text| (nanoseconds(text)? / tick).try_into().ok()), to)
+        }
         DataType::Interval(_) => {
             cast(&read::<IntervalMonthDayNanoType>(texts, |text| parse_interval_month_day_nano(text).ok()), to)
         }
@@ -35,9 +37,11 @@ pub(crate) fn text_as(texts: &ArrayRef, to: &DataType, zone: &Arc<str>) -> Compu
             // A time without an offset is on the run's clock, and so is a result without a zone.
             let zone: Tz = zone.parse()?;
             let microseconds = read::<TimestampMicrosecondType>(texts, |text| {
+                let with_seconds = (text.len() == 16 && text.as_bytes()[13] == b':').then(|| format!("{text}:00"));
+                let text = with_seconds.as_deref().unwrap_or(text);
                 let has_offset = text
                     .get(11..)
-                    .is_some_and(|time| time.contains(|c: char| c > '9' && c != ':' || c == '+' || c == '-'));
+                    .is_some_and(|time| time.contains(|c: char| c.is_alphabetic() || c == '+' || c == '-'));
                 Some(match (wanted_zone, has_offset) {
                     (None, false) => string_to_datetime(&Utc, text).ok()?.timestamp_micros(),
                     (None, true) => string_to_datetime(&zone, text).ok()?.naive_local().and_utc().timestamp_micros(),
@@ -66,22 +70,27 @@ fn without_exponent(text: &str, out: &mut String) {
 }
 
 /// `25:30:00`, `PT90S` as durations are shown, or `1 day 2 hours`.
-fn duration(text: &str) -> Option<i64> {
+fn nanoseconds(text: &str) -> Option<i128> {
     let (sign, size) = text.strip_prefix('-').map_or((1, text), |size| (-1, size));
-    let spelled = match size.split(':').collect::<Vec<_>>()[..] {
-        _ if size == "P0D" => return Some(0),
-        [seconds] if size.starts_with("PT") => format!("{} seconds", seconds[2..].strip_suffix('S')?),
-        [hours, minutes] => format!("{hours} hours {minutes} minutes"),
-        [hours, minutes, seconds] => format!("{hours} hours {minutes} minutes {seconds} seconds"),
-        _ if size.contains(char::is_alphabetic) => return spelled_duration(text),
-        _ => return None,
+    let whole = |digits: &str| digits.parse::<u64>().ok().map(i128::from);
+    let seconds = |seconds: &str| {
+        let (seconds, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
+        Some(whole(seconds)? * 1_000_000_000 + whole(&format!("{fraction:0<9.9}"))?)
     };
-    Some(sign * spelled_duration(&spelled)?)
-}
-
-fn spelled_duration(text: &str) -> Option<i64> {
-    let span = parse_interval_month_day_nano(text).ok().filter(|span| span.months == 0)?;
-    i64::from(span.days).checked_mul(dates::DAY_MICROSECONDS)?.checked_add(span.nanoseconds / 1000)
+    let minutes = |hours: &str, minutes: &str| Some((whole(hours)? * 60 + whole(minutes)?) * 60_000_000_000);
+    let size = match size.split(':').collect::<Vec<_>>()[..] {
+        ["P0D"] => 0,
+        [shown] if shown.starts_with("PT") => seconds(shown[2..].strip_suffix('S')?)?,
+        [hours, past] => minutes(hours, past)?,
+        [hours, past, rest] => minutes(hours, past)? + seconds(rest)?,
+        _ => {
+            let span = parse_interval_month_day_nano(text).ok().filter(|span| span.months == 0)?;
+            return Some(
+                i128::from(span.days) * i128::from(dates::DAY_MICROSECONDS) * 1000 + i128::from(span.nanoseconds),
+            );
+        }
+    };
+    Some(sign * size)
 }
 
 /// Ways of writing a date or a timestamp, such as `%d/%m/%Y`.

@@ -1,0 +1,224 @@
+//! Expressions over streams: new columns with [`Evaluate`], and fewer rows with [`Keep`].
+
+mod keep;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use penstock_base::{Diagnostic, Result, batch, columns};
+use penstock_plan::{
+    Bound, Builder, Demand, Distribution, Operation, Operator, Output, Processor, Rejection, Rejects, Stream, Task,
+    Wiring, per_batch,
+};
+use penstock_sql::{Expression, Failure, ROW_NUMBER};
+
+pub use keep::Keep;
+
+/// One row for each row, with columns that are calculated, dropped, renamed or put in another order. Its outputs are the
+/// rows and the rejected rows. What nothing depends on is not calculated.
+#[derive(Clone)]
+pub struct Evaluate {
+    input: SchemaRef,
+    calculations: Vec<Calculation>,
+    /// The columns so far, each with its slot. The input's columns have the first slots, and calculations the rest.
+    columns: Vec<(FieldRef, usize)>,
+}
+
+#[derive(Clone)]
+struct Calculation {
+    name: String,
+    expression: Expression,
+    /// The slot of each column that the expression reads.
+    reads: Vec<(String, usize)>,
+}
+
+impl Evaluate {
+    /// It starts by passing every column through.
+    pub fn new(input: SchemaRef) -> Self {
+        Self { columns: input.fields().iter().cloned().zip(0..).collect(), input, calculations: Vec::new() }
+    }
+
+    /// The columns so far, which the next expression is compiled for.
+    pub fn schema(&self) -> SchemaRef {
+        columns::schema(self.columns.iter().map(|(field, _)| field.clone()))
+    }
+
+    /// Appends a column, or replaces the one with exactly this name where it stands.
+    pub fn calculate(&mut self, name: &str, expression: Expression) -> Result<()> {
+        let column = match expression.as_column() {
+            Some(source) => self.renamed(source, name)?,
+            None => {
+                let read = |name: &str| Ok((name.to_owned(), self.column(name)?.1));
+                let reads = expression.columns().map(read).collect::<Result<_>>()?;
+                let field = columns::field(name, expression.data_type().clone());
+                self.calculations.push(Calculation { name: name.to_owned(), expression, reads });
+                (field, self.input.fields().len() + self.calculations.len() - 1)
+            }
+        };
+        match self.columns.iter_mut().find(|(field, _)| field.name() == name) {
+            Some(replaced) => *replaced = column,
+            None => self.columns.push(column),
+        }
+        Ok(())
+    }
+
+    /// Keeps just these columns, in this order. Each is its exact name so far, and its name from now on.
+    pub fn select<'a>(&mut self, chosen: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<()> {
+        self.columns = chosen.into_iter().map(|(old, new)| self.renamed(old, new)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn column(&self, name: &str) -> Result<&(FieldRef, usize)> {
+        let found = self.columns.iter().find(|(field, _)| field.name() == name);
+        found.ok_or_else(|| columns::unknown(&self.schema(), name))
+    }
+
+    fn renamed(&self, old: &str, new: &str) -> Result<(FieldRef, usize)> {
+        let (field, slot) = self.column(old)?;
+        Ok((if old == new { field.clone() } else { Arc::new(field.as_ref().clone().with_name(new)) }, *slot))
+    }
+
+    /// The slots that the wanted columns depend on, in ascending order.
+    fn needed(&self, wanted: &Demand) -> BTreeSet<usize> {
+        let wanted = self.columns.iter().filter(|(field, _)| wanted.columns.contains(field.name()));
+        let mut needed: BTreeSet<usize> = wanted.map(|(_, slot)| *slot).collect();
+        for (index, calculation) in self.calculations.iter().enumerate().rev() {
+            if needed.contains(&(self.input.fields().len() + index)) {
+                needed.extend(calculation.reads.iter().map(|(_, slot)| slot));
+            }
+        }
+        needed
+    }
+
+    fn calculation(&self, slot: usize) -> Option<&Calculation> {
+        self.calculations.get(slot.checked_sub(self.input.fields().len())?)
+    }
+
+    fn input_name(&self, slot: usize) -> Option<&str> {
+        self.input.fields().get(slot).map(|field| field.name().as_str())
+    }
+}
+
+impl Operation for Evaluate {
+    fn outputs(&self) -> Vec<SchemaRef> {
+        vec![self.schema()]
+    }
+
+    fn rejects(&self) -> Option<Rejects> {
+        Some(Rejects::InputRows)
+    }
+
+    fn demand(&self, wanted: &[Option<Demand>]) -> Vec<Demand> {
+        let wanted = wanted[0].clone().unwrap_or_default();
+        let needed = self.needed(&wanted);
+        let mut expressions = needed.iter().filter_map(|&slot| Some(&self.calculation(slot)?.expression));
+        let needs_every_row = expressions.any(|expression| expression.can_fail() || expression.numbers_rows());
+        let upstream = |bound: &Bound| {
+            let column = self.input_name(self.column(&bound.column).ok()?.1)?.to_owned();
+            Some(Bound { column, ..bound.clone() })
+        };
+        vec![Demand {
+            limit: wanted.limit,
+            bounds: wanted.bounds.iter().filter(|_| !needs_every_row).filter_map(upstream).collect(),
+            ..Demand::of(needed.iter().filter_map(|&slot| self.input_name(slot)), wanted.ordered || needs_every_row)
+        }]
+    }
+
+    fn lower(
+        &self,
+        builder: &mut Builder,
+        inputs: &[Stream],
+        wanted: &[Option<Demand>],
+    ) -> Result<Vec<Option<Stream>>> {
+        let wanted = wanted[0].clone().unwrap_or_default();
+        let (needed, schema) = (self.needed(&wanted), wanted.narrow(&self.schema()));
+        let calculations: Vec<_> =
+            needed.iter().filter_map(|&slot| Some((slot, self.calculation(slot)?.clone()))).collect();
+        let input = numbered_for(builder, &inputs[0], calculations.iter().map(|(_, made)| &made.expression));
+        // At run time, the slots are the stream's columns and then the calculations that are made.
+        let place = |slot: usize| match self.input_name(slot) {
+            Some(name) => Ok(input.schema.index_of(name)?),
+            None => Ok(input.schema.fields().len() + calculations.partition_point(|(earlier, _)| *earlier < slot)),
+        };
+        let outputs = columns::names(&schema).map(|name| place(self.column(name)?.1)).collect::<Result<Vec<_>>>()?;
+        if calculations.is_empty() {
+            return Ok(vec![Some(builder.pick(&input, outputs, schema))]);
+        }
+        let placed = calculations.iter().map(|(_, calculation)| {
+            let reads = calculation.reads.iter().map(|(name, slot)| Ok((name.clone(), place(*slot)?)));
+            Ok(Calculation { reads: reads.collect::<Result<_>>()?, ..calculation.clone() })
+        });
+        let operator = Calculator { calculations: placed.collect::<Result<_>>()?, outputs, schema: schema.clone() };
+        Ok(vec![Some(builder.apply(&input, operator, schema))])
+    }
+}
+
+/// The stream, with each row's number if one of the expressions needs that. It also says how the step is split.
+pub fn numbered_for<'a>(
+    builder: &mut Builder,
+    input: &Stream,
+    expressions: impl IntoIterator<Item = &'a Expression>,
+) -> Stream {
+    if !expressions.into_iter().any(Expression::numbers_rows) {
+        builder.explain(Distribution::Distributable, "it looks at one row at a time");
+        return input.clone();
+    }
+    builder.explain(Distribution::ByPosition, "each partition only needs the number of rows before it");
+    builder.number_rows(input, columns::field(ROW_NUMBER, DataType::Int64))
+}
+
+/// Rejects the rows that failed, and gives the others, unless none did.
+fn reject(failures: Vec<Failure>, rows: usize, out: &mut Output) -> Result<Option<BooleanArray>, Diagnostic> {
+    if failures.is_empty() {
+        return Ok(None);
+    }
+    let mut good = vec![true; rows];
+    failures.iter().for_each(|failure| good[failure.row] = false);
+    out.reject(failures.into_iter().map(|Failure { row, reason }| Rejection { index: row, reason }).collect())?;
+    Ok(Some(good.into()))
+}
+
+struct Calculator {
+    calculations: Vec<Calculation>,
+    outputs: Vec<usize>,
+    schema: SchemaRef,
+}
+
+impl Operator for Calculator {
+    fn describe(&self) -> String {
+        let names = self.calculations.iter().filter_map(|calculation| calculation.name.split('\0').next());
+        format!("calculate {}", names.collect::<Vec<_>>().join(", "))
+    }
+
+    fn wiring(&self) -> Wiring {
+        let rejects = self.calculations.iter().any(|calculation| calculation.expression.can_fail());
+        Wiring { rejects, ..Wiring::default() }
+    }
+
+    fn start<'a>(&'a self, _: &'a Task) -> Result<Box<dyn Processor + 'a>> {
+        Ok(per_batch(|input: RecordBatch, out| {
+            let (mut slots, mut failures) = (input.columns().to_vec(), Vec::new());
+            for Calculation { name, expression, reads } in &self.calculations {
+                let column = |name: &str| -> Option<ArrayRef> {
+                    let read = reads.iter().find(|(read, _)| read == name);
+                    read.map_or_else(|| input.column_by_name(name), |(_, slot)| slots.get(*slot)).cloned()
+                };
+                let evaluated = expression.evaluate_with(input.num_rows(), &column)?;
+                slots.push(evaluated.values);
+                failures.extend(evaluated.failures.into_iter().map(|mut failure| {
+                    failure.reason =
+                        format!("column `{}`: {}", name.split('\0').next().unwrap_or(name), failure.reason);
+                    failure
+                }));
+            }
+            let columns = self.outputs.iter().map(|&slot| slots[slot].clone()).collect();
+            let rows = batch::new(&self.schema, columns, input.num_rows())?;
+            match reject(Failure::first_of_each_row(failures), rows.num_rows(), out)? {
+                Some(good) => out.emit(keep::chosen(&rows, good.values())?),
+                None => out.emit(rows),
+            }
+        }))
+    }
+}
