@@ -52,6 +52,8 @@ pub struct Builder<'a> {
     /// The step that is being lowered, and whether the user gave it one task.
     pub(crate) step: StepId,
     pub(crate) forced: bool,
+    /// How many rows of each input the operation looks at, if it does not need them all.
+    pub(crate) input_limit: Option<u64>,
     /// The columns of its rejected rows while they are wired and nothing has claimed them.
     pub(crate) unclaimed_rejects: Option<SchemaRef>,
     pub(crate) claimed_rejects: Option<ExchangeId>,
@@ -69,6 +71,7 @@ impl<'a> Builder<'a> {
             steps,
             step: StepId(0),
             forced: false,
+            input_limit: None,
             unclaimed_rejects: None,
             claimed_rejects: None,
             owns_rejected_port: true,
@@ -138,7 +141,7 @@ impl<'a> Builder<'a> {
 
     /// Sends a stream to a new exchange as it is, each partition to a bucket of its own.
     pub fn hold(&mut self, input: &Stream, kind: ExchangeKind) -> ExchangeId {
-        self.hold_first(input, kind, None)
+        self.add_hold(input, kind, None, false)
     }
 
     /// The same rows in a later stage.
@@ -157,20 +160,20 @@ impl<'a> Builder<'a> {
 
     /// The rows of each input in turn. The inputs have the same columns.
     pub fn concatenate(&mut self, inputs: &[Stream]) -> Stream {
-        let held = inputs.iter().map(|input| self.hold(input, ExchangeKind::Hold)).collect();
+        let held = inputs.iter().map(|input| self.hold_for_replay(input, ExchangeKind::Hold)).collect();
         let estimate = inputs.iter().fold(Estimate::default(), |sum, input| sum.plus(input.estimate));
         self.source(Replay::new(held), inputs[0].schema.clone(), estimate)
     }
 
     /// The same rows in exactly one partition, even if there are none.
     pub fn coalesce(&mut self, input: &Stream) -> Stream {
-        let held = self.hold(input, ExchangeKind::Coalesce);
+        let held = self.hold_for_replay(input, ExchangeKind::Coalesce);
         self.source(Replay::new(vec![held]).in_one_partition(), input.schema.clone(), input.estimate)
     }
 
     /// The rows with these numbers, from 0. Work upstream stops soon after the last of them, and later rows fail nothing.
     pub fn range(&mut self, input: &Stream, rows: Range<u64>) -> Stream {
-        let held = self.hold_first(input, ExchangeKind::Hold, Some(rows.end));
+        let held = self.add_hold(input, ExchangeKind::Hold, Some(rows.end), true);
         let Estimate { rows: before, bytes } = input.estimate;
         let after = before.min(rows.end - rows.start);
         let estimate = Estimate { rows: after, bytes: bytes.div_ceil(before.max(1)).saturating_mul(after) };
@@ -179,7 +182,7 @@ impl<'a> Builder<'a> {
 
     /// Appends an `Int64` column with each row's number in the whole stream, from 0.
     pub fn number_rows(&mut self, input: &Stream, column: FieldRef) -> Stream {
-        let held = self.hold(input, ExchangeKind::Hold);
+        let held = self.hold_for_replay(input, ExchangeKind::Hold);
         let schema = columns::schema(input.schema.fields().iter().cloned().chain([column]));
         self.source(Replay::new(vec![held]).with(Numbers::Append, schema.clone()), schema, input.estimate)
     }
@@ -198,9 +201,13 @@ impl<'a> Builder<'a> {
         self.apply(input, Pick { indices, schema: schema.clone() }, schema)
     }
 
-    fn hold_first(&mut self, input: &Stream, kind: ExchangeKind, limit: Option<u64>) -> ExchangeId {
+    fn hold_for_replay(&mut self, input: &Stream, kind: ExchangeKind) -> ExchangeId {
+        self.add_hold(input, kind, self.input_limit, true)
+    }
+
+    fn add_hold(&mut self, input: &Stream, kind: ExchangeKind, limit: Option<u64>, replayed: bool) -> ExchangeId {
         let exchange = self.exchange(kind);
-        self.feed(input, Wiring::sends([exchange]), Work::Hold { exchange, limit }, Vec::new());
+        self.feed(input, Wiring::sends([exchange]), Work::Hold { exchange, limit, replayed }, Vec::new());
         exchange
     }
 

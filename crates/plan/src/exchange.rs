@@ -50,6 +50,8 @@ pub struct Received {
     buckets: Vec<Vec<Block>>,
     offsets: Vec<u64>,
     extent: u64,
+    /// Of the row after the last, in an exchange that is replayed.
+    pub(crate) failure: Option<Diagnostic>,
 }
 
 impl Received {
@@ -104,6 +106,9 @@ impl Received {
     }
 
     pub(crate) fn add(&mut self, bucket: usize, block: Block) {
+        if self.failure.is_some() {
+            return;
+        }
         if self.buckets.len() <= bucket {
             self.buckets.resize_with(bucket + 1, Vec::new);
         }

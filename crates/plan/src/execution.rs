@@ -9,7 +9,7 @@ use penstock_base::{Cancel, Diagnostic, Memory, Result, words};
 
 use crate::counts::{Ledger, NodeCounts};
 use crate::exchange::Store;
-use crate::stage::Work;
+use crate::stage::{Node, Work};
 use crate::task::{self, Failure, blame, catching};
 use crate::{
     Block, Context, Event, Observer, Plan, Received, Settings, Spread, Stage, Staging, StepCounts, StepPlan, Task,
@@ -103,7 +103,7 @@ impl<'a> Execution<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     More,
-    /// Every limit is full. Tasks that are still running have been told to stop.
+    /// Nothing takes more rows. Tasks that are still running have been told to stop.
     Enough,
 }
 
@@ -128,6 +128,12 @@ struct Accepted {
     counted_from: u64,
     sent: std::collections::BTreeMap<usize, Received>,
     counts_reported: Instant,
+}
+
+impl Accepted {
+    fn received(&mut self, hold: &Node) -> &mut Received {
+        self.sent.entry(hold.wiring.sends[0].0).or_default()
+    }
 }
 
 impl<'a> StageRun<'a> {
@@ -206,12 +212,20 @@ impl<'a> StageRun<'a> {
         for (exchange, bucket, block) in report.sent {
             accepted.sent.entry(exchange.0).or_default().add(bucket, block);
         }
-        let is_full =
-            |node: usize| self.stage.ends_at_limits(node, &|hold, limit| accepted.counts[hold].extent >= limit);
-        if let Some(failure) = report.failures.into_iter().find(|failure| !is_full(failure.node)) {
-            return Err(self.placed(failure, report.partition, &offsets));
+        for Failure { node, index, error, deferred_to } in report.failures {
+            let error = self.placed(error, node, report.partition, index.map(|index| offsets[node] + index + 1));
+            for hold in deferred_to.ok_or_else(|| error.clone())? {
+                accepted.received(&self.stage.nodes[hold]).failure.get_or_insert_with(|| error.clone());
+            }
         }
-        let flow = if is_full(0) { Flow::Enough } else { Flow::More };
+        let mut is_complete = |hold: usize| {
+            let node = &self.stage.nodes[hold];
+            let is_full =
+                matches!(node.work, Work::Hold { limit: Some(limit), .. } if accepted.counts[hold].extent >= limit);
+            is_full || accepted.received(node).failure.is_some()
+        };
+        let has_enough = self.stage.replayed_ends(0).is_some_and(|holds| holds.into_iter().all(&mut is_complete));
+        let flow = if has_enough { Flow::Enough } else { Flow::More };
         self.check_max_rejected(&accepted.counts)?;
         (accepted.tasks, accepted.end) = (report.partition + 1, report.end);
         self.context.report(Event::TaskAccepted(span));
@@ -219,14 +233,12 @@ impl<'a> StageRun<'a> {
         Ok(flow)
     }
 
-    fn placed(&self, Failure { node, index, mut error }: Failure, partition: usize, offsets: &[u64]) -> Diagnostic {
-        if let Some(number) = index.map(|index| offsets[node] + index + 1) {
-            error = error.at(if node == 0 {
-                self.stage.source().place(partition, number)
-            } else {
-                format!("row {number}")
-            });
-        }
+    fn placed(&self, error: Diagnostic, node: usize, partition: usize, number: Option<u64>) -> Diagnostic {
+        let error = match number {
+            Some(number) if node == 0 => error.at(self.stage.source().place(partition, number)),
+            Some(number) => error.at(format!("row {number}")),
+            None => error,
+        };
         blame(error, &self.steps[self.stage.nodes[node].step.0])
     }
 

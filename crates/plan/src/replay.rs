@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
-use penstock_base::{Result, batch, words};
+use penstock_base::{Diagnostic, Result, batch, words};
 
 use crate::{
     Builder, Context, Demand, Distribution, Estimate, ExchangeId, Operation, Output, Source, Stream, Task, Wiring,
@@ -92,6 +92,8 @@ struct Piece {
     exchange: ExchangeId,
     buckets: Range<usize>,
     first_row: u64,
+    /// What comes after its last row.
+    failure: Option<Diagnostic>,
 }
 
 impl Replay {
@@ -135,8 +137,12 @@ impl Source for Replay {
             let received = context.received(exchange);
             for buckets in received.groups(group_bytes) {
                 let rows: u64 = received.blocks_of(buckets.clone()).map(|block| block.rows as u64).sum();
-                pieces.push(Piece { exchange, buckets, first_row });
+                pieces.push(Piece { exchange, buckets, first_row, failure: None });
                 first_row += rows;
+            }
+            if let (Some(failure), Some(last)) = (&received.failure, pieces.last_mut()) {
+                last.failure = (first_row < self.rows.end).then(|| failure.clone());
+                break;
             }
         }
         Ok(self.partitions.get_or_init(|| pieces).len())
@@ -170,6 +176,6 @@ impl Source for Replay {
             }
             out.emit(rows.slice((start - first_row) as usize, (end - start) as usize))?;
         }
-        Ok(())
+        piece.failure.clone().map_or(Ok(()), Err)
     }
 }

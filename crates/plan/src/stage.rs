@@ -92,10 +92,13 @@ pub(crate) struct Node {
 pub(crate) enum Work {
     Source(Box<dyn Source>),
     Operator(Box<dyn Operator>),
-    /// Sends each batch to the bucket of its partition, until there are `limit` rows.
+    /// Sends each batch to the bucket of its partition, until there are `limit` rows. If they are only `replayed`, a row
+    /// that fails upstream ends them, and its error is raised where the replay gets there. So an exchange that merely
+    /// passes rows on changes neither which failure is the earliest, nor whether a limit hides it.
     Hold {
         exchange: ExchangeId,
         limit: Option<u64>,
+        replayed: bool,
     },
     Deliver(Arc<dyn Sink>),
 }
@@ -125,16 +128,19 @@ impl Stage {
         })
     }
 
-    /// Whether every row that goes through `node` ends at a limit of which `holds(node, limit)` is true.
-    pub(crate) fn ends_at_limits(&self, node: usize, holds: &dyn Fn(usize, u64) -> bool) -> bool {
-        let Node { work, wiring, ports, .. } = &self.nodes[node];
-        match work {
-            Work::Hold { limit, .. } => limit.is_some_and(|limit| holds(node, limit)),
-            _ => {
-                let mut next = ports.iter().flatten().peekable();
-                wiring.sends.is_empty() && next.peek().is_some() && next.all(|&node| self.ends_at_limits(node, holds))
+    /// The holds in which the rows that go through `node` end, if all of them end in holds that are replayed.
+    pub(crate) fn replayed_ends(&self, node: usize) -> Option<Vec<usize>> {
+        let (mut ends, mut pending) = (Vec::new(), vec![node]);
+        while let Some(node) = pending.pop() {
+            match &self.nodes[node] {
+                Node { work: Work::Hold { replayed: true, .. }, .. } => ends.push(node),
+                Node { wiring, ports, .. } if !wiring.sends.is_empty() || ports.iter().all(Vec::is_empty) => {
+                    return None;
+                }
+                Node { ports, .. } => pending.extend(ports.iter().flatten()),
             }
         }
+        Some(ends)
     }
 
     /// Readies the source and the operators in this process, and gives the number of partitions.

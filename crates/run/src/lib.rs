@@ -1,1 +1,16 @@
-//! Runs graphs, programs, previews and tests, and publishes their outputs.
+//! Runs graphs, programs, previews and tests as sequences of plans, and publishes their outputs.
+
+mod compare;
+mod graph;
+mod preview;
+mod report;
+mod session;
+mod spec;
+pub mod testing;
+
+pub use compare::{Comparison, compare};
+pub use graph::{Checked, Watched};
+pub use preview::{data_file_graph, last_step};
+pub use report::{Report, Status};
+pub use session::{Options, Session, choose_engine};
+pub use spec::{Columns, GraphSpec, RunSpec, Subject, Watch};

@@ -94,7 +94,7 @@ impl Source {
 
     /// The text of `new`, with every part that it shares with `old`, which this text holds, left as it is.
     pub fn rewrite<T: Stored>(&self, old: &T, new: &T) -> String {
-        patch::patch_file(&self.text, &self.root, &to_value(old), &to_value(new), T::shape())
+        patch::patch_file(T::NAME, &self.text, &self.root, &to_value(old), &to_value(new), T::shape())
     }
 
     /// Quotes the line of the error's setting, whose path starts at `base`.

@@ -8,8 +8,9 @@ use super::syntax::{Form, Item, Node};
 
 type Entry<'a> = (Option<&'a str>, &'a Value);
 
-pub fn patch_file(text: &str, root: &Node, old: &Value, new: &Value, shape: &Shape) -> String {
-    let patched = Patcher { text }.group(root, old, new, shape).expect("a file that was read is a record");
+pub fn patch_file(name: &str, text: &str, root: &Node, old: &Value, new: &Value, shape: &Shape) -> String {
+    let anew = || format!("{name}{}", print::print_tall(new, shape));
+    let patched = Patcher { text }.group(root, old, new, shape).unwrap_or_else(anew);
     format!("{}{patched}{}", &text[..root.span.start], &text[root.span.end..])
 }
 
@@ -92,7 +93,10 @@ impl Patcher<'_> {
         }
         let closing = gaps[items.len()].lead;
         let line_break = if in_comment && !closing.starts_with(['\r', '\n']) { &new_line } else { "" };
-        Some(format!("{text}{line_break}{closing}{}", &self.text[close..node.span.end]))
+        let patched = format!("{text}{line_break}{closing}{}", &self.text[close..node.span.end]);
+        // What has outgrown its one line is better laid out afresh, if that loses no comment.
+        let was = &self.text[node.span.clone()];
+        (was.contains('\n') || was.contains("/*") || !patched.contains('\n')).then_some(patched)
     }
 
     fn item(&self, item: &Item, old: Option<&Value>, (key, new): Entry, shape: &Shape) -> String {

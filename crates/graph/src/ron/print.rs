@@ -51,7 +51,11 @@ pub(super) fn print_at(value: &Value, shape: &Shape, indent: &str, tall: bool) -
     let line = format!("{open}{}{close}", items.join(", "));
     let first_line = line.lines().next().unwrap_or_default();
     let only_code_breaks_it = !line.contains('\n') || first_line.contains("r#");
-    if items.is_empty() || !tall && only_code_breaks_it && inner.len() + first_line.chars().count() <= WIDTH {
+    let is_row_of_cells = matches!(shape, Shape::List(cell) if **cell == Shape::Any);
+    if items.is_empty()
+        || is_row_of_cells
+        || !tall && only_code_breaks_it && inner.len() + first_line.chars().count() <= WIDTH
+    {
         return line;
     }
     format!("{open}\n{}{indent}{close}", items.iter().map(|item| format!("{inner}{item},\n")).collect::<String>())

@@ -95,6 +95,8 @@ impl Logical {
     ) -> Result<Vec<Option<Stream>>> {
         let step = &self.steps[node.step.0];
         (builder.step, builder.forced) = (node.step, step.force_coalesced.is_some());
+        builder.input_limit =
+            needs.inputs.iter().map(|demand| demand.limit).reduce(|one, other| Some(one?.max(other?))).flatten();
         if let Some(reason) = &step.force_coalesced {
             builder.explain(Distribution::Coalesced, reason);
         }

@@ -25,7 +25,7 @@ pub struct TaskReport {
     /// For the sinks, by node.
     pub(crate) undelivered: Vec<(usize, Block)>,
     pub(crate) counts: Vec<NodeCounts>,
-    /// In the order in which they happened. One that a limit turns out to hide does not fail the run.
+    /// In the order in which they happened.
     pub(crate) failures: Vec<Failure>,
     pub(crate) began: Instant,
     pub(crate) ended: Instant,
@@ -36,6 +36,8 @@ pub(crate) struct Failure {
     /// The row or line at fault, from 0 within this task.
     pub index: Option<u64>,
     pub error: Diagnostic,
+    /// The holds that carry it on to a later stage. Without them, it fails the run at once.
+    pub deferred_to: Option<Vec<usize>>,
 }
 
 /// What the nodes of one task share.
@@ -118,8 +120,15 @@ impl<'a> Live<'a> {
         let Err(error) = result else { return };
         self.done = true;
         if error.kind != Kind::Enough {
-            shared.abandoned.set(!shared.stage.ends_at_limits(node, &|_, _| true));
-            shared.report.borrow_mut().failures.push(Failure { node, index: self.out.failed_index, error });
+            let is_about_a_row = matches!(error.kind, Kind::Data | Kind::Widen);
+            let deferred_to = shared.stage.replayed_ends(node).filter(|_| is_about_a_row);
+            shared.abandoned.set(deferred_to.is_none());
+            shared.report.borrow_mut().failures.push(Failure {
+                node,
+                index: self.out.failed_index,
+                error,
+                deferred_to,
+            });
         }
     }
 }

@@ -141,7 +141,7 @@ impl<'a> Output<'a> {
     pub(super) fn end_stream(&mut self, batch: RecordBatch) -> Result<()> {
         let Shared { run, stage, task, report, .. } = self.shared;
         match stage.nodes[self.node].work {
-            Work::Hold { exchange, limit } => {
+            Work::Hold { exchange, limit, .. } => {
                 let held = self.counts.extent + batch.num_rows() as u64;
                 self.send(exchange, task.partition, batch)?;
                 if limit.is_some_and(|limit| held + run.accepted_rows(self.node) >= limit) {

@@ -1,0 +1,167 @@
+//! What each command does.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use penstock_base::{Cancel, Diagnostic, Result, words};
+use penstock_formats::staging;
+use penstock_graph::{Document, Scope, Wire};
+use penstock_plan::Plan;
+use penstock_run::{Comparison, Options, Report, Session, Status, Watch};
+use penstock_steps::Facts;
+use serde_json::json;
+
+use crate::console::Console;
+use crate::rows::{self, RowFormat, Spool};
+
+pub struct Runner {
+    pub options: Options,
+    pub console: Console,
+    pub cancel: Cancel,
+}
+
+impl Runner {
+    pub fn run(&self, files: &[PathBuf], report_file: Option<&Path>) -> Result<Status> {
+        let mut reports = Vec::new();
+        for file in files {
+            let report = self.run_file(file).unwrap_or_else(|error| Report::new("").ended(Err(error), Duration::ZERO));
+            self.console.summary(file, &report);
+            reports.push((file, report));
+            if reports.iter().any(|(_, report)| report.status != Status::Succeeded) {
+                break;
+            }
+        }
+        if let Some(path) = report_file {
+            staging::write_file(path, report_json(&reports).as_bytes())?;
+        }
+        Ok(reports.last().map_or(Status::Succeeded, |(_, report)| report.status))
+    }
+
+    fn run_file(&self, file: &Path) -> Result<Report> {
+        let (document, session) = self.open_graph(file)?;
+        Ok(session.run(&document))
+    }
+
+    pub fn check(&self, files: &[PathBuf]) -> Result<Status> {
+        let mut status = Status::Succeeded;
+        for file in files {
+            match self.plans(file) {
+                Some(_) => self.console.status(&format!("{}: no errors", file.display())),
+                None => status = Status::Invalid,
+            }
+        }
+        Ok(status)
+    }
+
+    pub fn explain(&self, file: &Path) -> Result<Status> {
+        let Some(plans) = self.plans(file) else { return Ok(Status::Invalid) };
+        plans.iter().try_for_each(|plan| self.console.print(plan.to_string().as_bytes()))?;
+        Ok(Status::Succeeded)
+    }
+
+    /// Prints the file's problems, and gives its plans if none is an error.
+    fn plans(&self, file: &Path) -> Option<Vec<Plan>> {
+        let checked = self.open_graph(file).map(|(document, session)| session.check(&document, &mut Facts::default()));
+        let (problems, plans) = checked.map_or_else(
+            |error| (vec![error], Vec::new()),
+            |checked| (checked.built.problems, Vec::from_iter(checked.plan)),
+        );
+        problems.iter().for_each(|problem| self.console.message(problem));
+        (!problems.iter().any(Diagnostic::is_error)).then_some(plans)
+    }
+
+    pub fn preview(&self, file: &Path, step: Option<&str>, limit: Option<u64>, format: RowFormat) -> Result<Status> {
+        let is_graph = has_extension(file, &["ron"]);
+        let document = if is_graph { Document::open(file)? } else { penstock_run::data_file_graph(file)? };
+        let mut session = self.session(file, &document, &self.options)?;
+        session.observer = self.console.observer(false, is_graph);
+        let wire = step.map_or_else(|| penstock_run::last_step(&document.graph), |step| Ok(Wire::from(step)))?;
+        document.graph.find_step(&wire.step)?;
+        let scope = Scope { only: Some(vec![wire.step.clone()]), ..Scope::default() };
+        // One more row than is shown tells whether there are more.
+        let watch = Watch { limit: limit.map(|rows| rows.saturating_add(1)), ..Watch::all(wire) };
+        let mut run = session.watch(&document, &scope, &[watch], &mut Facts::default(), |_| Spool::default());
+        self.console.clear_progress();
+        if !is_graph {
+            run.report.errors.iter_mut().for_each(crate::console::forget_graph);
+        }
+        if let ([], Some((schema, spool))) = (&run.report.errors[..], run.watched.first()) {
+            rows::print(&self.console, &self.cancel, schema, spool, limit, format)?;
+        }
+        Ok(self.console.errors(&run.report.errors))
+    }
+
+    pub fn compare(&self, file: &Path) -> Result<Status> {
+        let document = self.open_graph(file)?.0;
+        let session = |engine: &str| {
+            let mut session =
+                self.session(file, &document, &Options { engine: Some(engine.to_owned()), ..self.options.clone() })?;
+            session.observer = self.console.observer(false, true);
+            Ok(session)
+        };
+        let engines: Vec<&str> = penstock::engines().iter().rev().map(|engine| engine.name()).collect();
+        let comparison =
+            penstock_run::compare(&document, &engines.iter().copied().map(session).collect::<Result<Vec<_>>>()?);
+        self.console.clear_progress();
+        match comparison {
+            Comparison::Same { wires, rows } => {
+                let (rows, outputs) = (words::count(rows, "row"), words::count(wires as u64, "output"));
+                self.console
+                    .print(format!("{} give the same {rows} on {outputs}\n", engines.join(" and ")).as_bytes())?;
+                Ok(Status::Succeeded)
+            }
+            Comparison::Different(difference) => Err(difference),
+            Comparison::Failed(report) => Ok(self.console.errors(&report.errors)),
+        }
+    }
+
+    fn open_graph(&self, file: &Path) -> Result<(Document, Session)> {
+        if !has_extension(file, &["ron"]) {
+            let error =
+                Diagnostic::invalid(format!("{} is not a graph (.ron) or a DS2 program (.ds2, .sas)", file.display()));
+            let commands = ["check", "explain", "preview", "test", "compare"];
+            return Err(error
+                .hint("to see a data file's rows, use `runner preview`")
+                .suggest(&file.to_string_lossy(), commands));
+        }
+        let document = Document::open(file)?;
+        let session = self.session(file, &document, &self.options)?;
+        Ok((document, session))
+    }
+
+    fn session(&self, file: &Path, document: &Document, options: &Options) -> Result<Session> {
+        let session = Session::new(file, Some(document), options, &penstock::engines())?;
+        Ok(Session { cancel: self.cancel.clone(), observer: self.console.observer(true, true), ..session })
+    }
+}
+
+fn has_extension(file: &Path, extensions: &[&str]) -> bool {
+    file.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
+}
+
+/// The outcome of the last file that ran, and the steps of all.
+fn report_json(reports: &[(&PathBuf, Report)]) -> String {
+    let problem = |problem: &Diagnostic| {
+        let source = problem.excerpts.iter().find(|excerpt| excerpt.file.is_some());
+        let (file, line) = (source.map(|source| &source.file), source.map(|source| source.line()));
+        json!({"message": problem.message, "hint": problem.hint, "step": problem.step, "place": problem.place, "file": file, "line": line})
+    };
+    let steps = reports.iter().flat_map(|(file, report)| report.steps.iter().map(move |step| {
+        let ports: serde_json::Map<_, _> = step.ports.iter().map(|(port, rows)| (port.clone(), json!(rows))).collect();
+        json!({
+            "file": file.to_string_lossy(), "name": step.name, "in": step.rows_in, "out": step.rows_out, "filtered": step.filtered,
+            "rejected": step.rejected, "ports": ports, "seconds": step.seconds,
+        })
+    }));
+    let last = reports.last().map(|(_, report)| report);
+    let report = json!({
+        "version": 1,
+        "status": last.map(|report| report.status),
+        "engine": last.map(|report| &report.engine).filter(|engine| !engine.is_empty()),
+        "seconds": reports.iter().map(|(_, report)| report.seconds).sum::<f64>(),
+        "steps": steps.collect::<Vec<_>>(),
+        "error": last.and_then(|report| report.errors.first()).map(problem),
+        "messages": reports.iter().flat_map(|(_, report)| &report.messages).map(problem).collect::<Vec<_>>(),
+    });
+    format!("{report:#}\n")
+}

@@ -1,0 +1,140 @@
+//! The command line.
+
+mod commands;
+mod console;
+mod rows;
+mod table;
+mod test;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use penstock_base::Cancel;
+use penstock_run::{Options, Status};
+
+use crate::commands::Runner;
+use crate::console::Console;
+use crate::rows::RowFormat;
+
+/// Runs Penstock graphs (.ron) and DS2 programs (.ds2, .sas).
+#[derive(Parser)]
+#[command(name = "runner", version, arg_required_else_help = true, subcommand_negates_reqs = true)]
+#[command(after_help = "Exit codes: 0 success, 1 the run or a test failed, 2 bad usage or an invalid graph.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Graphs and programs, which run in turn until one fails
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Write the status, the counts and any error to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report every problem, without running
+    Check {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Show the stages, the exchanges, and why each step is distributed or coalesced
+    Explain { file: PathBuf },
+    /// Print the rows of a graph's step or of a data file, and write nothing
+    Preview {
+        file: PathBuf,
+        /// A step, or STEP:PORT; by default the last one
+        step: Option<String>,
+        /// How many rows to print
+        #[arg(long, default_value_t = 20, value_name = "N", conflicts_with = "all")]
+        rows: u64,
+        /// Print every row
+        #[arg(long)]
+        all: bool,
+        #[arg(long, value_enum, default_value_t)]
+        format: RowFormat,
+    },
+    /// Run the regression tests (*.test.ron) in these files and folders, on every engine
+    Test {
+        #[arg(default_value = ".", value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Record what the graphs give now as what is expected
+        #[arg(long)]
+        update: bool,
+        /// Write the results to this file, as JUnit XML
+        #[arg(long, value_name = "FILE")]
+        junit: Option<PathBuf>,
+    },
+    /// Run on each engine, write nothing, and name the first step, row and cell that differ
+    Compare { file: PathBuf },
+}
+
+#[derive(Args)]
+struct Shared {
+    /// `parallel` (the default) or `local`
+    #[arg(long, global = true, value_name = "NAME")]
+    engine: Option<String>,
+    /// A run configuration from penstock.ron
+    #[arg(long, global = true, value_name = "NAME")]
+    config: Option<String>,
+    /// Give a parameter a value
+    #[arg(long = "param", global = true, value_name = "K=V", value_parser = pair)]
+    params: Vec<(String, String)>,
+    /// Change a setting, such as threads=4 or memory=2GB
+    #[arg(long = "set", global = true, value_name = "K=V", value_parser = pair)]
+    settings: Vec<(String, String)>,
+    /// Make a folder's data files the tables of a DS2 library
+    #[arg(long = "lib", global = true, value_name = "NAME=PLACE", value_parser = pair)]
+    libraries: Vec<(String, String)>,
+    /// Print only rows and errors
+    #[arg(long, short, global = true)]
+    quiet: bool,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, files, report, shared } = Cli::parse();
+    let options = Options {
+        config: shared.config,
+        engine: shared.engine,
+        params: shared.params.into_iter().collect(),
+        settings: shared.settings.into_iter().collect(),
+        libraries: shared.libraries.into_iter().map(|(name, place)| (name, place.into())).collect(),
+    };
+    let runner = Runner { options, console: Console::new(shared.quiet), cancel: cancel_on_signal() };
+    let status = match command {
+        None => runner.run(&files, report.as_deref()),
+        Some(Command::Check { files }) => runner.check(&files),
+        Some(Command::Explain { file }) => runner.explain(&file),
+        Some(Command::Preview { file, step, rows, all, format }) => {
+            runner.preview(&file, step.as_deref(), (!all).then_some(rows), format)
+        }
+        Some(Command::Test { paths, update, junit }) => runner.test(&paths, update, junit.as_deref()),
+        Some(Command::Compare { file }) => runner.compare(&file),
+    };
+    ExitCode::from(match status.unwrap_or_else(|error| runner.console.errors(&[error])) {
+        Status::Succeeded => 0,
+        Status::Failed | Status::Stopped => 1,
+        Status::Invalid => 2,
+    })
+}
+
+fn cancel_on_signal() -> Cancel {
+    let cancel = Cancel::default();
+    let signalled = cancel.clone();
+    // Without a handler a signal still ends the process, and the next run clears up after it.
+    _ = ctrlc::set_handler(move || {
+        if signalled.is_cancelled() {
+            std::process::exit(1);
+        }
+        signalled.cancel("the run was stopped");
+    });
+    cancel
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}

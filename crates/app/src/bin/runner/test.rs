@@ -1,0 +1,79 @@
+//! `runner test`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use penstock_base::{Diagnostic, Result};
+use penstock_formats::staging;
+use penstock_graph::ron::Source;
+use penstock_plan::Engine;
+use penstock_run::Status;
+use penstock_run::testing::{self, Outcome, TestCase};
+
+use crate::commands::Runner;
+
+impl Runner {
+    pub fn test(&self, paths: &[PathBuf], update: bool, junit: Option<&Path>) -> Result<Status> {
+        let mut engines = penstock::engines();
+        engines.reverse();
+        if let Some(name) = &self.options.engine {
+            engines = vec![penstock_run::choose_engine(&engines, Some(name))?];
+        }
+        let tests = testing::find_tests(paths)?;
+        if tests.is_empty() {
+            let error = Diagnostic::invalid("no test was found");
+            return Err(
+                error.hint("beside GRAPH.ron, make GRAPH.test.ron holding `Test(version: 1)`, and run with `--update`")
+            );
+        }
+        let mut outcomes = Vec::new();
+        let mut failed = 0;
+        for path in &tests {
+            let results = self.test_file(path, &engines, update).unwrap_or_else(|error| {
+                vec![Outcome {
+                    test: path.clone(),
+                    engine: "every engine".to_owned(),
+                    seconds: 0.0,
+                    failures: vec![error],
+                }]
+            });
+            self.cancel.check()?;
+            failed += usize::from(self.show(path, &results)?);
+            outcomes.extend(results);
+        }
+        if let Some(path) = junit {
+            staging::write_file(path, testing::junit_xml(&outcomes)?.as_bytes())?;
+        }
+        self.console.print(format!("{} passed, {failed} failed\n", tests.len() - failed).as_bytes())?;
+        Ok(if failed == 0 { Status::Succeeded } else { Status::Failed })
+    }
+
+    /// After recording on one engine, the test still runs on all.
+    fn test_file(&self, path: &Path, engines: &[Arc<dyn Engine>], update: bool) -> Result<Vec<Outcome>> {
+        let mut case = TestCase::open(path)?;
+        if update {
+            let text = case.recorded(&self.options, &engines[0], &self.cancel)?;
+            if text != Source::read_text(path)? {
+                case = TestCase::parse(path, &text)?;
+                staging::write_file(path, text.as_bytes())?;
+                self.console.status(&format!("recorded {}", path.display()));
+            }
+        }
+        Ok(engines.iter().map(|engine| case.run(&self.options, engine, &self.cancel)).collect())
+    }
+
+    /// Whether the test failed. Failures that all engines share are printed once.
+    fn show(&self, path: &Path, outcomes: &[Outcome]) -> Result<bool> {
+        let failed: Vec<&Outcome> = outcomes.iter().filter(|outcome| !outcome.failures.is_empty()).collect();
+        let path = path.strip_prefix(".").unwrap_or(path).display();
+        if failed.is_empty() {
+            self.console.status(&format!("ok      {path}"));
+        }
+        for alike in failed.chunk_by(|one, other| one.failures == other.failures) {
+            let engines: Vec<&str> = alike.iter().map(|outcome| outcome.engine.as_str()).collect();
+            self.console.tell(&format!("FAILED  {path} on {}\n", engines.join(" and ")));
+            self.console.errors(&alike[0].failures);
+        }
+        Ok(!failed.is_empty())
+    }
+}

@@ -1,0 +1,12 @@
+//! Tests of the whole product, in one binary so that it is linked once.
+
+mod command_line;
+mod failing_rows;
+mod manual;
+mod planner;
+mod random_graphs;
+mod reading;
+mod regression_tests;
+mod replay;
+mod stopping;
+mod support;

@@ -1,0 +1,30 @@
+//! The step Read, as a graph sees it. The formats' own tests have the details.
+
+use crate::support::{Folder, csv};
+
+#[test]
+fn a_late_fraction_restarts_the_run_and_is_written_once() {
+    let rows = csv("qty", 10_001, |row| if row < 10_000 { "2" } else { "2.75" }.to_owned());
+    let folder = Folder::new().with("a.csv", &rows).with_graph(&[
+        r#"a: Read(path: "a.csv")"#,
+        r#"total < a: GroupBy(keys: [], aggregates: {"total": "sum(qty)"})"#,
+        r#"save < total: Write(path: "out.csv")"#,
+    ]);
+    folder.output("g.ron");
+    assert_eq!(folder.read("out.csv"), "total\n20002.75\n");
+}
+
+#[test]
+fn a_separator_makes_any_text_file_a_table() {
+    let folder = Folder::new().with("a.txt", "x:y\n1:2\n");
+    let folder = folder.with_graph(&[r#"lines: Read(path: "a.txt")"#, r#"table: Read(path: "a.txt", separator: ":")"#]);
+    assert_eq!(folder.agreed(&["lines", "table"]).unwrap(), [vec!["x:y", "1:2"], vec!["1|2"]]);
+}
+
+#[test]
+fn a_setting_that_the_format_would_ignore_is_an_error() {
+    let folder = Folder::new().with("a.txt", "x\n").with_graph(&[r#"a: Read(path: "a.txt", header: true)"#]);
+    let ran = folder.runner("check g.ron");
+    assert_eq!(ran.code, 2);
+    assert!(ran.errors.contains("`header` does not apply to the format Lines"), "{}", ran.errors);
+}

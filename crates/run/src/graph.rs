@@ -1,0 +1,88 @@
+//! Checking and running graphs.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use penstock_base::Diagnostic;
+use penstock_formats::staging::Rehearsal;
+use penstock_graph::{Built, Document, Scope};
+use penstock_plan::{Batches, Collector, Plan, Sink};
+use penstock_steps::Facts;
+
+use crate::spec::add_watches;
+use crate::{GraphSpec, Report, RunSpec, Session, Subject, Watch};
+
+/// What can be known of a graph without running it.
+pub struct Checked {
+    /// With every problem.
+    pub built: Built,
+    /// Of the steps that are right. It cannot be run.
+    pub plan: Option<Plan>,
+}
+
+/// A run, and what came of each of its watches. There is nothing in `watched` unless the graph could be planned.
+pub struct Watched<T> {
+    pub report: Report,
+    pub watched: Vec<T>,
+}
+
+impl Session {
+    pub fn check(&self, document: &Document, facts: &mut Facts) -> Checked {
+        facts.cancel = self.cancel.clone();
+        let mut built =
+            document.build(&self.arguments, &self.settings, facts, &Scope { writes: true, ..Scope::default() });
+        let plan = built
+            .plan(document, &self.settings)
+            .and_then(|plan| plan.claim_outputs(&Rehearsal::default()).map(|()| plan));
+        let plan = plan.map_err(|error| built.problems.push(document.locate(error))).ok();
+        Checked { built, plan }
+    }
+
+    /// Runs the graph and publishes its outputs.
+    pub fn run(&self, document: &Document) -> Report {
+        self.collect(document, &Scope { writes: true, ..Scope::default() }, &[], &mut Facts::default()).report
+    }
+
+    /// Runs, and keeps the watched rows in memory. After a failure, they are those that had arrived.
+    pub fn collect(
+        &self,
+        document: &Document,
+        scope: &Scope,
+        watches: &[Watch],
+        facts: &mut Facts,
+    ) -> Watched<Batches> {
+        let Watched { report, watched } = self.watch(document, scope, watches, facts, |_| Collector::default());
+        Watched { report, watched: watched.into_iter().map(|(schema, collector)| collector.take(schema)).collect() }
+    }
+
+    /// Runs with a new sink for each watch, and gives those sinks with their columns.
+    pub fn watch<S: Sink + 'static>(
+        &self,
+        document: &Document,
+        scope: &Scope,
+        watches: &[Watch],
+        facts: &mut Facts,
+        new_sink: impl Fn(usize) -> S,
+    ) -> Watched<(SchemaRef, Arc<S>)> {
+        let mut watched = Vec::new();
+        let report = self.attempt(facts, |session, publication, facts, report| {
+            let Self { settings, arguments, .. } = session;
+            let mut built = document.build(arguments, settings, facts, scope);
+            let (errors, messages): (Vec<_>, Vec<_>) = built.problems.drain(..).partition(Diagnostic::is_error);
+            messages.into_iter().for_each(|message| session.tell(report, message));
+            report.refuse(errors)?;
+            let sinks: Vec<Arc<S>> = (0..watches.len()).map(|index| Arc::new(new_sink(index))).collect();
+            let schemas = add_watches(&mut built, watches, settings, |index| Some(sinks[index].clone()))?;
+            watched = schemas.into_iter().zip(sinks).collect();
+            let plan = built.plan(document, settings)?;
+            report.refuse(built.problems)?;
+
+            let (file, text) = (document.source.file.clone(), document.source.text.clone());
+            let subject = Subject::Graph(GraphSpec { file, text, scope: scope.clone(), watches: watches.to_vec() });
+            let spec =
+                RunSpec { settings: settings.clone(), arguments: arguments.clone(), facts: facts.clone(), subject };
+            session.execute(plan, &spec, publication, report).map_err(|error| document.locate(error))
+        });
+        Watched { report, watched }
+    }
+}
