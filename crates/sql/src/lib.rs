@@ -11,6 +11,7 @@ mod functions;
 mod kernels;
 mod node;
 mod planner;
+mod query;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -19,4 +20,5 @@ pub use aggregates::{AggregateCall, Aggregation, split_aggregates};
 pub use expression::{Evaluated, Expression, ROW_NUMBER, Scope};
 pub use functions::{FunctionHelp, functions};
 pub use node::Failure;
+pub use query::{JoinKind, Ordering, Relational, Table, plan_query, tables_of};
 pub use syntax::{quote_name, quote_text, rename_column};

@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DFSchema, DataFusionError, TableReference, plan_err};
-use datafusion_expr::planner::{ContextProvider, ExprPlanner, PlannerResult, TypePlanner};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
-use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use datafusion_sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast::{self, CastKind, ExactNumberInfo, Ident};
-use penstock_base::{ColumnType, Diagnostic, Result, columns};
+use penstock_base::{ColumnType, Diagnostic, Result, columns, words};
 
-use crate::bind::Binder;
+use crate::bind::{Binder, unsupported};
 use crate::node::{Node, plain};
 use crate::syntax::{Source, bare_name};
 use crate::{Scope, functions};
@@ -53,9 +53,12 @@ fn compile_source(
     let used = DFSchema::try_from(used).map_err(diagnose)?;
     let binder = Binder::new(scope);
     let bind = |part: &ast::Expr| {
-        let planner = SqlToRel::new_with_options(&Catalogue, parser_options());
+        let planner = SqlToRel::new_with_options(&Catalogue { tables: None }, parser_options());
         let planned = planner.sql_to_expr(part.clone(), &used, &mut PlannerContext::new()).map_err(diagnose)?;
-        binder.bind(&planned, &|column| {
+        binder.bind(&planned, &|part| {
+            let Expr::Column(column) = part else {
+                return Err(unsupported("a subquery in this place").hint("the step Sql runs whole queries"));
+            };
             let field = used.qualified_field_from_column(column).map_err(diagnose)?.1;
             Ok(Node::column(field.name(), field.data_type()))
         })
@@ -74,7 +77,11 @@ fn compile_source(
 }
 
 pub(crate) fn parser_options() -> ParserOptions {
-    ParserOptions::new().with_enable_ident_normalization(false)
+    ParserOptions {
+        enable_ident_normalization: false,
+        default_null_ordering: NullOrdering::NullsLast,
+        ..ParserOptions::new()
+    }
 }
 
 /// Gives a column's name the schema's spelling, and notes its index.
@@ -96,7 +103,7 @@ fn resolve_column(part: &mut ast::Expr, schema: &Schema, used: &mut Vec<usize>) 
         None if matches!(part, ast::Expr::Function(_)) && functions::declaration(&name.value).is_some() => Ok(()),
         None => {
             let error = columns::unknown(schema, &name.value);
-            let is_near = penstock_base::words::nearest(&name.value, columns::names(schema)).is_some();
+            let is_near = words::nearest(&name.value, columns::names(schema)).is_some();
             Err(match name.quote_style {
                 Some('"') if !is_near => {
                     error.hint(format!("text goes in single quotes, as in {}", crate::quote_text(&name.value)))
@@ -112,8 +119,16 @@ pub(crate) fn adjust(part: &mut ast::Expr) -> Result<()> {
     match part {
         ast::Expr::Function(call) => {
             let name = call.name.to_string().to_lowercase();
-            if functions::declaration(&name).is_none() && !functions::is_aggregate(&name) {
+            if call.over.is_some() {
+                return Err(unsupported("a window function, with `over`,"));
+            } else if functions::declaration(&name).is_none() && !functions::is_aggregate(&name) {
                 return Err(functions::unknown(&name));
+            }
+            if let ast::FunctionArguments::List(list) = &mut call.args
+                && let [ast::FunctionArg::Unnamed(star @ ast::FunctionArgExpr::Wildcard)] = &mut list.args[..]
+                && name == "count"
+            {
+                *star = ast::FunctionArgExpr::Expr(ast::Expr::value(ast::Value::Boolean(true)));
             }
             let span = ast::Spanned::span(&call.name);
             call.name = Ident::with_span(span, name).into();
@@ -162,22 +177,39 @@ pub(crate) fn external(error: Diagnostic) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
-/// The functions and types that SQL can name.
+/// The tables, functions and types that SQL can name.
+pub(crate) struct Catalogue {
+    /// Only a query has any.
+    pub tables: Option<Vec<(String, Arc<dyn TableSource>)>>,
+}
+
+/// Where our SQL is not DataFusion's.
 #[derive(Debug)]
-pub(crate) struct Catalogue;
+struct Dialect;
 
 impl ContextProvider for Catalogue {
-    fn get_table_source(&self, _: TableReference) -> Planned<Arc<dyn TableSource>> {
-        plan_err!("an expression cannot hold a query")
+    fn get_table_source(&self, name: TableReference) -> Planned<Arc<dyn TableSource>> {
+        let Some(tables) = &self.tables else { return plan_err!("an expression cannot hold a query") };
+        let (name, known) = (name.to_string(), tables.iter().map(|(name, _)| name.as_str()));
+        let unknown = || {
+            let error = Diagnostic::invalid(format!("there is no table `{name}`"));
+            let hint = format!("the tables are {}", words::list(known.clone()));
+            error.hint(if tables.is_empty() { "connect its step as an input" } else { &hint }).suggest(&name, known)
+        };
+        tables
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, table)| table.clone())
+            .ok_or_else(|| external(unknown()))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        static PLANNERS: LazyLock<[Arc<dyn ExprPlanner>; 1]> = LazyLock::new(|| [Arc::new(Catalogue)]);
+        static PLANNERS: LazyLock<[Arc<dyn ExprPlanner>; 1]> = LazyLock::new(|| [Arc::new(Dialect)]);
         &*PLANNERS
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
-        Some(Arc::new(Catalogue))
+        Some(Arc::new(Dialect))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
@@ -222,7 +254,15 @@ impl ContextProvider for Catalogue {
 }
 
 /// Functions that have a syntax of their own.
-impl ExprPlanner for Catalogue {
+impl ExprPlanner for Dialect {
+    /// Arithmetic becomes a call, whose types DataFusion does not judge.
+    fn plan_binary_op(&self, part: RawBinaryExpr, _: &DFSchema) -> Planned<PlannerResult<RawBinaryExpr>> {
+        Ok(match functions::operator_declaration(&part.op.to_string()) {
+            Some(operator) => PlannerResult::Planned(operator.call(vec![part.left, part.right])),
+            None => PlannerResult::Original(part),
+        })
+    }
+
     fn plan_position(&self, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
         call("strpos", arguments)
     }
@@ -246,7 +286,7 @@ fn call(name: &str, arguments: Vec<Expr>) -> Planned<PlannerResult<Vec<Expr>>> {
 }
 
 /// A type's name means what it does everywhere else in a graph.
-impl TypePlanner for Catalogue {
+impl TypePlanner for Dialect {
     fn plan_type(&self, written: &ast::DataType) -> Planned<Option<DataType>> {
         let name = written.to_string().to_lowercase();
         Ok(Some(match name.split('(').next().unwrap_or_default() {

@@ -95,12 +95,16 @@ impl<'a> Source<'a> {
     }
 
     pub fn expression(self) -> Result<ast::Expr> {
-        self.parse("expression", |parser| parser.parse_expr())
+        self.parse(self.tokens()?, "expression", |parser| parser.parse_expr())
     }
 
-    /// All of the text, as the one thing that `read` reads.
-    pub fn parse<T: Visit>(self, what: &str, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-        let tokens = self.tokens()?;
+    /// All of the text's tokens, as the one thing that `read` reads.
+    pub fn parse<T: Visit>(
+        self,
+        tokens: Vec<TokenWithSpan>,
+        what: &str,
+        read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+    ) -> Result<T> {
         if tokens.is_empty() {
             return Err(Diagnostic::invalid(format!("the {what} is empty")));
         }

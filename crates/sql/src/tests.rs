@@ -108,15 +108,18 @@ fn every_function_and_operator_takes_or_refuses_any_arguments() {
         let family: &[&str] = [&texts[..], &numbers, &others][random.usize(..3)];
         (family[random.usize(..family.len())], types[random.usize(..types.len())])
     };
+    let mut calls = Vec::new();
     for function in functions() {
         for count in (0..60).map(|round| (round % 4).min(function.signature.matches(',').count()) + 1) {
-            outcome(&format!("{}({})", function.name, (0..count).map(|_| any().0).collect::<Vec<_>>().join(", ")));
+            calls.push(format!("{}({})", function.name, (0..count).map(|_| any().0).collect::<Vec<_>>().join(", ")));
         }
     }
     for operator in ["+", "-", "*", "/", "%", "//", "=", "<", "||", "like", "and"].repeat(100) {
-        outcome(&format!("({}) {operator} ({})", any().0, any().0));
-        outcome(&format!("cast({} as {})", any().0, any().1));
+        calls.push(format!("({}) {operator} ({})", any().0, any().0));
+        calls.push(format!("cast({} as {})", any().0, any().1));
     }
+    calls.retain(|call| std::panic::catch_unwind(|| outcome(call)).is_err());
+    assert_eq!(calls, [""; 0]);
 }
 
 #[test]
@@ -165,4 +168,15 @@ fn renaming_touches_only_the_column() {
     let renamed =
         rename_column("day(DAY) +\n  \"day\" -- day\n || 'é day' || day", &rows().schema(), "day", "due `on`");
     assert_eq!(renamed.unwrap(), "day(`due ``on```) +\n  `due ``on``` -- day\n || 'é day' || `due ``on```");
+}
+
+#[test]
+fn the_manual_lists_every_function() {
+    let row = |function: crate::FunctionHelp| {
+        let aliases = penstock_base::words::list(function.aliases.iter().copied());
+        format!("| `{}` | {} | {aliases} |\n", function.signature, function.description).replace("|  |", "| |")
+    };
+    let missing: String =
+        functions().map(row).filter(|row| !include_str!("../../../docs/expressions.md").contains(row)).collect();
+    assert!(missing.is_empty(), "docs/expressions.md lacks:\n{missing}");
 }

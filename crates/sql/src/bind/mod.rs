@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{is_not_null, is_null, not};
 use arrow::datatypes::DataType;
-use datafusion_common::{Column, ScalarValue};
+use datafusion_common::ScalarValue;
 use datafusion_expr::expr::{Between, BinaryExpr, Case, InList};
 use datafusion_expr::{Expr, Operator};
 use penstock_base::types::{self, TEXT};
@@ -30,7 +30,8 @@ pub(crate) struct Binder<'a> {
     pub draws: Cell<u64>,
 }
 
-type Resolve<'a> = &'a dyn Fn(&Column) -> Result<Node>;
+/// Gives the value of a column or a subquery.
+type Resolve<'a> = &'a dyn Fn(&Expr) -> Result<Node>;
 
 impl<'a> Binder<'a> {
     pub fn new(scope: &'a Scope) -> Self {
@@ -48,7 +49,12 @@ impl<'a> Binder<'a> {
         };
         Ok(match tree {
             Expr::Alias(alias) => bind(&alias.expr)?,
-            Expr::Column(column) => resolve(column)?,
+            Expr::Column(_)
+            | Expr::OuterReferenceColumn(..)
+            | Expr::Exists(_)
+            | Expr::InSubquery(_)
+            | Expr::ScalarSubquery(_)
+            | Expr::SetComparison(_) => resolve(tree)?,
             Expr::Literal(value, _) => literal(value)?,
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => self.binary(bind(left)?, *op, bind(right)?)?,
             Expr::Not(part) => negated_if(true, self.condition(bind(part)?)?),
@@ -78,16 +84,17 @@ impl<'a> Binder<'a> {
             }
             Expr::Cast(cast) => self.cast(bind(&cast.expr)?, cast.field.data_type())?,
             Expr::TryCast(cast) => self.try_cast(bind(&cast.expr)?, cast.field.data_type())?,
-            Expr::ScalarFunction(call) => functions::call(self, call.name(), all(&call.args)?)?,
+            Expr::ScalarFunction(call) => {
+                match (functions::OPERATORS.iter().find(|(sign, _)| *sign == call.name()), &call.args[..]) {
+                    (Some((_, operator)), [left, right]) => self.binary(bind(left)?, *operator, bind(right)?)?,
+                    _ => functions::call(self, call.name(), all(&call.args)?)?,
+                }
+            }
             Expr::AggregateFunction(call) => {
                 return Err(Diagnostic::invalid(format!("`{}` needs a group of rows", call.func.name()))
                     .hint("use it among the aggregates of a GroupBy step"));
             }
             Expr::SimilarTo(_) => return Err(unsupported("`similar to`").hint("use `like` or `regexp_like`")),
-            Expr::WindowFunction(_) => return Err(unsupported("a window function, with `over`,")),
-            Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_) => {
-                return Err(unsupported("a subquery in this place"));
-            }
             Expr::Placeholder(mark) => {
                 return Err(unsupported(&format!("`{}`", mark.id)).hint("a graph's parameter is written `${name}`"));
             }
@@ -184,7 +191,7 @@ pub(crate) fn unsupported(what: &str) -> Diagnostic {
 pub(crate) fn describe(node: &Node) -> String {
     let name = types::name(&node.data_type);
     match (node.as_column(), node.as_constant()) {
-        (Some(column), _) => format!("{name} (`{}`)", shown(column)),
+        (Some(column), _) => format!("{name} (`{column}`)"),
         (_, Some(value)) => format!("{name} ({})", penstock_base::batch::cell_literal(value, 0)),
         _ => name,
     }
@@ -192,14 +199,9 @@ pub(crate) fn describe(node: &Node) -> String {
 
 /// What to call it in an example.
 pub(crate) fn mention(node: &Node) -> String {
-    match node.as_column().map(shown) {
+    match node.as_column() {
         Some(name) if crate::quote_name(name) == name => name.to_owned(),
         Some(name) => format!("\"{name}\""),
         None => "…".to_owned(),
     }
-}
-
-/// A query tells columns of one name apart by what follows a NUL.
-fn shown(column: &str) -> &str {
-    column.split('\0').next().unwrap_or_default()
 }

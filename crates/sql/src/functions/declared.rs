@@ -6,45 +6,39 @@ use arrow::datatypes::DataType;
 use datafusion_common::{Result, internal_err};
 use datafusion_expr::function::AccumulatorArgs;
 use datafusion_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
     Signature, TypeSignature, Volatility,
 };
 
-const AGGREGATES: [&str; 22] = [
-    "count",
-    "sum",
-    "avg",
-    "mean",
-    "min",
-    "max",
-    "first",
-    "last",
-    "any_value",
-    "median",
-    "percentile",
-    "quantile_cont",
-    "stddev",
-    "stddev_samp",
-    "stddev_pop",
-    "variance",
-    "var_samp",
-    "var_pop",
-    "string_agg",
-    "listagg",
-    "bool_and",
-    "bool_or",
+pub(crate) const OPERATORS: [(&str, Operator); 7] = [
+    ("+", Operator::Plus),
+    ("-", Operator::Minus),
+    ("*", Operator::Multiply),
+    ("/", Operator::Divide),
+    ("%", Operator::Modulo),
+    ("//", Operator::IntegerDivide),
+    ("||", Operator::StringConcat),
 ];
+
+/// The group by operator says what they mean.
+const AGGREGATES: &str = "count sum mean avg min max bool_and bool_or first first_value last last_value any_value median \
+    percentile percentile_cont quantile_cont percentile_disc quantile_disc stddev stddev_samp std stddev_pop variance \
+    var_samp var var_pop string_agg listagg group_concat";
+
+pub(crate) fn operator_declaration(sign: &str) -> Option<ScalarUDF> {
+    OPERATORS.iter().find(|(known, _)| *known == sign).map(|(sign, _)| ScalarUDF::new_from_impl(Declared::new(sign)))
+}
 
 pub(crate) fn declaration(name: &str) -> Option<Arc<ScalarUDF>> {
     super::find(&name.to_lowercase()).map(|function| Arc::new(ScalarUDF::new_from_impl(Declared::new(function.name()))))
 }
 
 pub(crate) fn is_aggregate(name: &str) -> bool {
-    AGGREGATES.contains(&name)
+    AGGREGATES.split(' ').any(|known| known == name)
 }
 
 pub(crate) fn aggregate_declaration(name: &str) -> Option<Arc<AggregateUDF>> {
-    let name = AGGREGATES.into_iter().find(|known| *known == name)?;
+    let name = AGGREGATES.split(' ').find(|known| *known == name)?;
     Some(Arc::new(AggregateUDF::new_from_impl(Declared::new(name))))
 }
 

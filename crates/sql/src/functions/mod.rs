@@ -14,7 +14,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use penstock_base::types::TEXT;
 use penstock_base::{ColumnType, Diagnostic, Result};
 
-pub(crate) use declared::{aggregate_declaration, declaration, is_aggregate};
+pub(crate) use declared::{OPERATORS, aggregate_declaration, declaration, is_aggregate, operator_declaration};
 
 use crate::bind::{Binder, describe, mention};
 use crate::node::Node;

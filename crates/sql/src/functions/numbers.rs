@@ -128,7 +128,7 @@ fn rounded(mut arguments: Vec<Node>, rounding: Rounding) -> Result<Node> {
             })
         }
         (DataType::Float64, None) => Node::call(arguments, DataType::Float64, Failing::Never, move |sides| {
-            Ok(pairs::<Float64Type, Int64Type, Float64Type>(sides, |x, places| round(x, places.max(-400), rounding)))
+            Ok(pairs::<Float64Type, Int64Type, Float64Type>(sides, |x, places| round(x, places, rounding)))
         }),
         (DataType::Decimal128(_, scale), Some(places)) if places >= scale.into() => arguments.remove(0),
         (DataType::Decimal128(precision, scale), Some(places)) => {

@@ -71,8 +71,9 @@ pub(crate) enum Rounding {
 pub(crate) fn round(value: f64, places: i64, rounding: Rounding) -> f64 {
     /// From here on, floats have no halves.
     const WHOLE: f64 = (1u64 << 52) as f64;
-    let power = 10f64.powi(places.unsigned_abs().min(308) as i32);
-    let shift = |number: f64, places: i64| if places >= 0 { number * power } else { number / power };
+    let places = places.clamp(-308, 308) as i32;
+    let power = 10f64.powi(places.abs());
+    let shift = |number: f64, places: i32| if places >= 0 { number * power } else { number / power };
     let (size, scaled) = (value.abs(), shift(value.abs(), places));
     if scaled >= WHOLE || scaled.is_nan() {
         return value;

@@ -1,0 +1,156 @@
+//! Subqueries, as joins. One that is correlated is grouped by the columns that tie it to the query around it.
+
+use arrow::datatypes::DataType;
+use datafusion_common::tree_node::TreeNode;
+use datafusion_expr::expr::{Exists, InSubquery};
+use datafusion_expr::{Expr, Operator, Subquery};
+use penstock_base::{Diagnostic, Result};
+use penstock_plan::Comparison;
+
+use super::joins::{Condition, is_within};
+use super::translate::{Names, Relation, Translator, name_of, unique_names};
+use super::{JoinKind, Relational, Table};
+use crate::bind::{negated_if, null_test, unsupported};
+use crate::functions::{self, integer_constant, text_constant};
+use crate::node::Node;
+use crate::quote_name;
+
+const COUNT_ROWS: &str = "count(*)";
+
+pub(super) fn has_subquery(tree: &Expr) -> bool {
+    let is_subquery = |part: &Expr| {
+        Ok(matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)))
+    };
+    tree.exists(is_subquery).unwrap_or(false)
+}
+
+impl Translator<'_> {
+    /// The rows for which `tree` is true. Where it only asks for a match in a subquery, that is a semi or anti join.
+    pub fn filter(&self, mut table: Table, tree: &Expr, names: &Names) -> Result<Table> {
+        let (subquery, sought, kind) = match tree {
+            Expr::Exists(Exists { subquery, negated: true }) => (subquery, None, JoinKind::Anti),
+            Expr::Exists(Exists { subquery, negated: false }) => (subquery, None, JoinKind::Semi),
+            Expr::InSubquery(InSubquery { expr, subquery, negated: false }) => (subquery, Some(expr), JoinKind::Semi),
+            _ => {
+                let condition = self.condition(tree, names, &mut table)?;
+                return self.keep(table, vec![condition]);
+            }
+        };
+        let mut inner = self.inner(subquery, names)?.not_total()?;
+        if let Some(sought) = sought {
+            let sought = self.bind(sought, names, &mut table)?;
+            inner.correlation.push(self.equation(sought, only_column(&inner)?)?);
+        }
+        if inner.correlation.is_empty() {
+            inner.table = self.add(Relational::Range(inner.table, 0..1))?;
+        }
+        self.join(table, inner.table, kind, inner.correlation)
+    }
+
+    /// The value of a subquery for each row of `table`, to which its result is joined.
+    pub fn subquery(&self, tree: &Expr, names: &Names, table: &mut Table) -> Result<Node> {
+        let exceeds =
+            |count: &Node, most| self.binder.compare(count.clone(), Comparison::Greater, integer_constant(most));
+        match tree {
+            Expr::ScalarSubquery(subquery) => {
+                let inner = self.inner(subquery, names)?;
+                let value = only_column(&inner)?;
+                if inner.is_total {
+                    *table = self.join(table.clone(), inner.table, JoinKind::Left, inner.correlation)?;
+                    return Ok(value);
+                }
+                let found = self.summarise(table, inner, vec![COUNT_ROWS.to_owned(), call("first", &value)])?;
+                let reason = text_constant("a subquery that stands for one value has several rows");
+                let error = functions::call(&self.binder, "error", vec![reason])?;
+                self.binder.case(vec![(exceeds(&found[0], 1)?, error)], found[1].clone())
+            }
+            Expr::Exists(Exists { subquery, negated }) => {
+                let found = self.summarise(table, self.inner(subquery, names)?, vec![COUNT_ROWS.to_owned()])?;
+                Ok(negated_if(*negated, exceeds(&found[0], 0)?))
+            }
+            Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
+                let (sought, mut inner) = (self.bind(expr, names, table)?, self.inner(subquery, names)?);
+                let value = only_column(&inner)?;
+                let all = self.summarise(table, inner.clone(), vec![COUNT_ROWS.to_owned(), call("count", &value)])?;
+                inner.correlation.push(self.equation(sought.clone(), value)?);
+                let equal = self.summarise(table, inner, vec![COUNT_ROWS.to_owned()])?;
+                // Without a match, a null on either side leaves the answer unknown.
+                let lists_null = self.binder.compare(all[0].clone(), Comparison::Greater, all[1].clone())?;
+                let seeks_null = self.binder.logic(null_test(sought, true), Operator::And, exceeds(&all[0], 0)?)?;
+                let is_unknown = self.binder.logic(lists_null, Operator::Or, seeks_null)?;
+                let answer = self.binder.logic(is_unknown, Operator::And, Node::null(&DataType::Boolean))?;
+                Ok(negated_if(*negated, self.binder.logic(exceeds(&equal[0], 0)?, Operator::Or, answer)?))
+            }
+            _ => Err(unsupported("comparing with `any` or `all`").hint("compare with the subquery's `min` or `max`")),
+        }
+    }
+
+    fn inner(&self, subquery: &Subquery, names: &Names) -> Result<Relation> {
+        self.relation(&subquery.subquery, Some(names))
+    }
+
+    /// For each row of `table`, these aggregates of the rows that the subquery has for it.
+    fn summarise(&self, table: &mut Table, inner: Relation, calls: Vec<String>) -> Result<Vec<Node>> {
+        let mut inner = inner.not_total()?;
+        if inner.correlation.iter().any(|condition| condition.key(table, &inner.table).is_none()) {
+            let number = self.number(table)?;
+            let mut pairs = self.join(table.clone(), inner.table.clone(), JoinKind::Inner, inner.correlation)?;
+            let own = self.fresh("row");
+            let kept = inner.table.schema.fields().iter().map(|field| (field.name().clone(), field.name().clone()));
+            pairs = self.add(Relational::Select(pairs, kept.chain([(name_of(&number), own.clone())]).collect()))?;
+            inner = Relation { correlation: vec![self.equation(number, pairs.column(&own)?)?], table: pairs, ..inner };
+        }
+        let totals = self.group(inner, &[], calls)?;
+        *table = self.join(table.clone(), totals.table, JoinKind::Left, totals.correlation)?;
+        Ok(totals.columns.into_iter().map(|(_, value)| value).collect())
+    }
+
+    /// The columns are those of `calls`. `keys` are columns, and remain so.
+    pub fn group(&self, mut input: Relation, keys: &[Node], calls: Vec<String>) -> Result<Relation> {
+        let is_total = keys.is_empty() && !input.correlation.is_empty();
+        let (mut keys, mut correlation) = (keys.to_vec(), Vec::new());
+        for Condition { sides, .. } in input.correlation {
+            let is_own = |side: &Node| is_within(side, &[&input.table]);
+            let is_outer =
+                |side: &Node| crate::Expression::new("", side.clone()).columns().all(|it| !input.table.has(it));
+            let (outer, own) = match sides {
+                Some([one, other]) if is_outer(&one) && is_own(&other) => (one, other),
+                Some([one, other]) if is_own(&one) && is_outer(&other) => (other, one),
+                _ => return Err(unsupported("an aggregate in a subquery that is tied to its query by more than `=`")),
+            };
+            // A copy, since the same subquery may be grouped and joined again.
+            let name = self.fresh("key");
+            let copy = vec![(name.clone(), crate::Expression::new("key", own))];
+            input.table = self.add(Relational::Calculate(input.table, copy))?;
+            keys.push(input.table.column(&name)?);
+            correlation.push(self.equation(outer, input.table.column(&name)?)?);
+        }
+        let named = |call: String| (self.fresh(call.split('(').next().unwrap_or_default()), call);
+        let aggregates: Vec<_> = calls.into_iter().map(named).collect();
+        let table = self.add(Relational::Group {
+            input: input.table,
+            keys: unique_names(&keys),
+            aggregates: aggregates.clone(),
+        })?;
+        let column = |(name, call): (String, String)| {
+            let mut value = table.column(&name)?;
+            if is_total && call.starts_with("count(") {
+                value = functions::call(&self.binder, "coalesce", vec![value, integer_constant(0)])?;
+            }
+            Ok((call, value))
+        };
+        let columns = aggregates.into_iter().map(column).collect::<Result<_>>()?;
+        Ok(Relation { table, columns, correlation, is_total })
+    }
+}
+
+fn call(aggregate: &str, column: &Node) -> String {
+    format!("{aggregate}({})", quote_name(&name_of(column)))
+}
+
+fn only_column(subquery: &Relation) -> Result<Node> {
+    match &subquery.columns[..] {
+        [(_, value)] => Ok(value.clone()),
+        _ => Err(Diagnostic::invalid("a subquery that stands for a value or a list must have one column")),
+    }
+}
