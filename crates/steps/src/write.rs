@@ -207,3 +207,29 @@ impl Operation for WriteText {
         Ok(Vec::new())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_setting_that_does_not_suit_the_format_is_named() {
+        let fault = |settings: serde_json::Value| {
+            let step: Write = serde_json::from_value(settings).unwrap();
+            let format = Format::choose(step.format, step.path()).unwrap();
+            step.check_settings_apply(format)
+                .and_then(|()| step.text_options(format))
+                .err()
+                .map(|error| error.setting.concat())
+        };
+        assert_eq!(fault(json!({"path": "a.csv.gz", "separator": ";", "compression": "Gzip"})), None);
+        assert_eq!(fault(json!({"path": "a.parquet", "separator": ";"})).unwrap(), "separator");
+        assert_eq!(fault(json!({"path": "a.txt", "header": true})).unwrap(), "header");
+        assert_eq!(fault(json!({"path": "a.csv", "xpt_version": 8})).unwrap(), "xpt_version");
+        assert_eq!(fault(json!({"path": "a.parquet.gz"})).unwrap(), "path");
+        assert_eq!(fault(json!({"path": "a.csv", "compression": "Snappy"})).unwrap(), "compression");
+        assert_eq!(fault(json!({"path": "a.csv.gz", "compression": "Zstd"})).unwrap(), "compression");
+    }
+}

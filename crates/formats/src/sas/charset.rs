@@ -13,6 +13,8 @@ pub struct Charset {
 
 enum Decoder {
     Standard(&'static Encoding),
+    /// The web's standard takes this name for Windows 1252.
+    Latin1,
     Dos(&'static TableType),
     /// Of an encoding that we have no table for, only the ASCII part is known.
     Ascii,
@@ -21,6 +23,7 @@ enum Decoder {
 impl Charset {
     pub fn named(name: &str) -> Self {
         let label = match name {
+            "ISO-8859-1" => return Self { name: name.to_owned(), decoder: Decoder::Latin1 },
             "CP932" | "CP942" | "SHIFT_JISX0213" => "shift_jis",
             "CP949" => "euc-kr",
             "CP950" | "BIG-5" => "big5",
@@ -41,6 +44,7 @@ impl Charset {
         const ESCAPE: u8 = 0x1b;
         match self.decoder {
             Decoder::Standard(encoding) => encoding.decode_without_bom_handling_and_without_replacement(bytes),
+            Decoder::Latin1 => Some(encoding_rs::mem::decode_latin1(bytes)),
             Decoder::Dos(table) => table.decode_string_checked(bytes).map(Cow::Owned),
             Decoder::Ascii => {
                 str::from_utf8(bytes).ok().filter(|_| bytes.is_ascii() && !bytes.contains(&ESCAPE)).map(Cow::Borrowed)

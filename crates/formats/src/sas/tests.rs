@@ -116,6 +116,62 @@ fn a_second_table_or_a_cut_row_is_refused() {
     assert!(read_back(Format::Sas7bdat, &[file], settings).unwrap_err().kind == Kind::Data);
 }
 
+/// A 32-bit, little-endian data set in the code page 850, whose rows are a date of 4 bytes and a text of 500.
+fn data_set(rows: &[(f64, &[u8])]) -> Vec<u8> {
+    const PAGE: usize = 4096;
+    const ROW: usize = 504;
+    let shorts = |numbers: &[u16]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>();
+    let longs =
+        |numbers: &[usize]| numbers.iter().flat_map(|&number| (number as u32).to_le_bytes()).collect::<Vec<_>>();
+    let block = |bytes: usize, parts: &[(usize, &[u8])]| {
+        let mut block = vec![0; bytes];
+        parts.iter().for_each(|(at, part)| block[*at..at + part.len()].copy_from_slice(part));
+        block
+    };
+    let signature = |first: u8| [first, 0xff, 0xff, 0xff];
+    let format = |text: [u16; 3]| block(52, &[(0, &[0xfe, 0xfb, 0xff, 0xff]), (34, &shorts(&text))]);
+    let subheaders = [
+        block(480, &[(0, &[0xf7; 4]), (20, &longs(&[ROW, rows.len()])), (36, &longs(&[2]))]),
+        block(12, &[(0, &[0xf6; 4]), (4, &longs(&[2]))]),
+        block(64, &[(0, &signature(0xfd)), (4, &shorts(&[52])), (44, b"day caf\x82DATE")]),
+        block(36, &[(0, &signature(0xff)), (4, &shorts(&[24])), (12, &shorts(&[0, 40, 3, 0, 0, 44, 4, 0]))]),
+        block(44, &[(0, &signature(0xfc)), (4, &shorts(&[32])), (12, &longs(&[0, 4, 1 << 16, 4, 500, 2 << 16]))]),
+        format([0, 48, 4]),
+        format([0, 0, 0]),
+    ];
+    let mut description = block(PAGE, &[(16, &shorts(&[0, 7, 7]))]);
+    for (number, subheader) in subheaders.iter().enumerate() {
+        let at = 200 + number * 500;
+        description[24 + number * 12..][..8].copy_from_slice(&longs(&[at, subheader.len()]));
+        description[at..at + subheader.len()].copy_from_slice(subheader);
+    }
+    let magic = b"\xc2\xea\x81\x60\xb3\x14\x11\xcf\xbd\x92\x08\x00\x09\xc7\x31\x8c\x18\x1f\x10\x11";
+    let sizes = longs(&[1024, PAGE, 1 + rows.len().div_ceil(8)]);
+    let header = block(1024, &[(12, magic), (37, &[1]), (70, &[42]), (196, &sizes), (216, b"9.0401M0")]);
+    let pages = rows.chunks(8).map(|rows| {
+        let row = |(day, text): &(f64, &[u8])| block(ROW, &[(0, &day.to_le_bytes()[4..]), (4, text)]);
+        block(
+            PAGE,
+            &[(16, &shorts(&[256, rows.len() as u16])), (24, &rows.iter().map(row).collect::<Vec<_>>().concat())],
+        )
+    });
+    [header, description].into_iter().chain(pages).collect::<Vec<_>>().concat()
+}
+
+#[test]
+fn a_data_set_of_several_chunks_is_read_in_its_own_encoding() {
+    let row = |day: i32| if day % 7 == 0 { (f64::NAN, &b"  "[..]) } else { (day.into(), &b"cr\x8ame  "[..]) };
+    let file = data_set(&(0..18_000).map(row).collect::<Vec<_>>());
+    let days = (0..18_000).map(|day| (day % 7 != 0).then_some(day - 3653));
+    let expected = table([
+        ("day", Arc::new(days.clone().collect::<Date32Array>()) as ArrayRef),
+        ("café", Arc::new(days.map(|day| day.map(|_| "crème")).collect::<StringViewArray>())),
+    ]);
+    let got = read_back(Format::Sas7bdat, &[file], &harness::modes()[2]).unwrap();
+    assert_eq!(got, with(&expected, "day", attributes::FORMAT, "DATE."));
+    assert_survives_damage(Format::Sas7bdat, &data_set(&[row(1), row(7)]), 300);
+}
+
 #[test]
 fn a_format_says_what_a_number_means() {
     let meaning = |text| SasFormat::parse(text).unwrap().meaning();
@@ -128,6 +184,7 @@ fn a_format_says_what_a_number_means() {
 fn text_is_decoded_or_known_not_to_be() {
     let decode = |name, bytes: &[u8]| Charset::named(name).decode(bytes).map(String::from);
     assert_eq!(decode("CP850", b"caf\x82").as_deref(), Some("café"));
+    assert_eq!(decode("ISO-8859-1", b"\x98\xe9").as_deref(), Some("\u{98}é"));
     assert_eq!(decode("CP932", b"\x93\xfa").as_deref(), Some("日"));
     assert_eq!([decode("UTF-8", b"caf\xe9"), decode("MACTHAI", b"\xa1")], [None, None]);
 }

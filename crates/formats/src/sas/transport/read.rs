@@ -27,15 +27,20 @@ pub fn open(disk: Disk, typing: Typing) -> Result<SasFile, Damage> {
     header.take(2 * RECORD)?;
     let (is_version_8, counts) = header.section(NAMES)?;
     let descriptions = header.take(number(&counts[..10]).ok_or(DAMAGED)? * description_bytes)?;
-    let mut columns: Vec<_> =
-        descriptions.chunks(description_bytes).map(|bytes| Column::new(bytes, is_version_8)).collect();
+    let mut width = 0;
+    let column = |description| {
+        let column = Column::new(description, width, is_version_8);
+        width = column.variable.bytes.end;
+        column
+    };
+    let mut columns: Vec<_> = descriptions.chunks(description_bytes).map(column).collect();
     if let Ok((has_formats, count)) = header.section(LABELS) {
         for _ in 0..number(&count).ok_or(DAMAGED)? {
             lengthen(&mut columns, &mut header, has_formats)?;
         }
     }
     let stated_rows = number(&header.section(OBSERVATIONS)?.1[..15]).filter(|rows| is_version_8 && *rows > 0);
-    let (start, width) = (header.position, columns.iter().map(|column| column.variable.bytes.len()).sum());
+    let start = header.position;
     let rows = TransportRows::new(disk, start, width, stated_rows, typing)?;
 
     let charset = match typing {
@@ -59,7 +64,8 @@ struct Column {
 }
 
 impl Column {
-    fn new(description: &[u8], is_version_8: bool) -> Self {
+    /// Values follow each other in a row. The position in the description may be the one that SAS had in memory.
+    fn new(description: &[u8], start: usize, is_version_8: bool) -> Self {
         let short = |at: usize| u16::from_be_bytes([description[at], description[at + 1]]);
         let format = |at: usize| SasFormat {
             name: ascii(&description[at..at + 8]),
@@ -67,7 +73,6 @@ impl Column {
             decimals: short(at + 10),
         };
         let long_name = Some(without_padding(&description[88..120])).filter(|name| is_version_8 && !name.is_empty());
-        let start = usize::from(short(84)) << 16 | usize::from(short(86));
         let variable = Variable {
             name: String::new(),
             label: String::new(),
