@@ -107,6 +107,15 @@ impl Type {
         }
     }
 
+    /// The same without its length and padding.
+    pub fn unlimited(self) -> Self {
+        match self {
+            _ if self.is_text() => Self::TEXT,
+            _ if self.is_binary() => Self::Varbinary(UNLIMITED),
+            other => other,
+        }
+    }
+
     /// The type of a column that holds these values. A package reference has none.
     pub fn arrow(self) -> Option<DataType> {
         let column = match self {
@@ -151,18 +160,17 @@ impl Type {
             _ => return None,
         })
     }
-}
 
-impl fmt::Display for Type {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
+    /// Without its sizes.
+    pub fn name(self) -> &'static str {
+        match self {
             Self::Double => "double",
             Self::Real => "real",
             Self::TinyInt => "tinyint",
             Self::SmallInt => "smallint",
             Self::Int => "integer",
             Self::BigInt => "bigint",
-            Self::Decimal { precision, scale } => return write!(formatter, "decimal({precision},{scale})"),
+            Self::Decimal { .. } => "decimal",
             Self::Char(_) => "char",
             Self::Varchar(_) => "varchar",
             Self::Binary(_) => "binary",
@@ -171,10 +179,16 @@ impl fmt::Display for Type {
             Self::Time => "time",
             Self::Timestamp => "timestamp",
             Self::Package(_) => "package",
-        })?;
-        match self.length() {
-            Some(length) if length != UNLIMITED => write!(formatter, "({length})"),
-            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self, self.length()) {
+            (Self::Decimal { precision, scale }, _) => write!(formatter, "decimal({precision},{scale})"),
+            (_, Some(length)) if length != UNLIMITED => write!(formatter, "{}({length})", self.name()),
+            _ => formatter.write_str(self.name()),
         }
     }
 }

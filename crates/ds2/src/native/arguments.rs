@@ -36,6 +36,11 @@ impl Arguments {
     }
 
     #[inline(always)]
+    pub(super) fn next_type(&self) -> Type {
+        self.types()[self.next]
+    }
+
+    #[inline(always)]
     fn remaining(&self) -> usize {
         self.types().len() - self.next
     }
@@ -43,7 +48,7 @@ impl Arguments {
     /// # Safety
     /// An argument remains.
     #[inline(always)]
-    unsafe fn slot(&mut self) -> Slot {
+    pub(super) unsafe fn slot(&mut self) -> Slot {
         self.next += 1;
         // SAFETY: there is a slot for each argument.
         unsafe { *self.slots.add(self.next - 1) }
@@ -90,9 +95,17 @@ impl Slot {
         }
         .unwrap_or(Value::Null)
     }
+
+    /// # Safety
+    /// As for [`Self::value`].
+    #[inline]
+    pub(crate) unsafe fn nullable_value<'a>(self, of: Type) -> Value<'a> {
+        // SAFETY: the caller's promise.
+        if of.is_text() && self.0[0] == 0 { Value::Null } else { unsafe { self.value(of) } }
+    }
 }
 
-const fn parameter(role: Role, of: Option<Type>) -> Parameter {
+pub(super) const fn parameter(role: Role, of: Option<Type>) -> Parameter {
     Parameter { role, of, validate: None }
 }
 
@@ -110,6 +123,7 @@ macro_rules! argument {
         }
     };
 }
+pub(super) use argument;
 
 macro_rules! nullable {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -139,7 +153,7 @@ argument!([] & str, parameter(Role::Required, Some(Type::TEXT)), |arguments| {
     str::from_utf8_unchecked(arguments.slot().bytes().unwrap_or_default())
 });
 argument!([] Value<'_>, parameter(Role::Required, None), |arguments| {
-    let of = arguments.types()[arguments.next];
+    let of = arguments.next_type();
     arguments.slot().value(of)
 });
 argument!([T: Argument] Option<T>, Parameter { role: Role::Optional, ..T::PARAMETER }, |arguments| {

@@ -21,6 +21,7 @@
 //! error fails the row.
 
 mod arguments;
+mod internal;
 mod results;
 
 use std::any::Any;
@@ -28,6 +29,7 @@ use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use arguments::{Argument, Arguments, BigInt, Date, Memo, Parse, Parsed, Rest, Shared, Time, Timestamp};
+pub(crate) use internal::{Address, Nullable, Target};
 use penstock_base::{Diagnostic, Result};
 pub use results::Outcome;
 
@@ -113,6 +115,10 @@ pub enum Role {
     Required,
     Optional,
     Rest,
+    /// A variable, which the function may set.
+    Variable,
+    /// An array or a list of variables.
+    Array,
     /// Supplied by the runtime.
     Supplied,
     /// Supplied by the runtime, and remembered from call to call.
@@ -165,6 +171,8 @@ pub struct Site {
 /// What all the sites of one copy share.
 pub(crate) struct Common {
     pub context: Context,
+    /// The copy's [`Machine`](crate::runtime::Machine).
+    pub machine: *mut (),
     pub shared: UnsafeCell<Vec<Box<dyn Any + Send>>>,
     /// The first failure, and the site at which it happened.
     pub failure: UnsafeCell<Option<(Diagnostic, *const Site)>>,

@@ -29,6 +29,12 @@ impl Slot {
     }
 
     #[inline(always)]
+    pub(crate) fn of_wide(value: Option<i128>) -> Self {
+        let value = value.unwrap_or(i128::MIN);
+        Self([value as u64, (value >> 64) as u64])
+    }
+
+    #[inline(always)]
     pub(crate) fn of_bytes(bytes: &[u8]) -> Self {
         Self([bytes.as_ptr() as u64, bytes.len() as u64])
     }
@@ -52,6 +58,7 @@ macro_rules! outcome {
 
 outcome! {
     (), None, |_nothing, _| Slot::default();
+    Slot, None, |slot, _| slot;
     f64, Some(Type::Double), |value, _| Slot::of_float(if value.is_infinite() { MISSING } else { value });
     bool, Some(Type::Int), |value, _| Slot::of_whole(Some(value.into()));
     usize, Some(Type::Int), |value, _| Slot::of_whole(value.try_into().ok());

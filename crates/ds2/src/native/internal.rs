@@ -1,0 +1,38 @@
+//! Parameters that only the runtime's own helpers take.
+
+use penstock_base::Result;
+
+use super::arguments::{argument, parameter};
+use super::{Argument, Arguments, Parameter, Role};
+use crate::runtime::Machine;
+use crate::runtime::arrays::Array;
+use crate::runtime::cells::Cell;
+use crate::types::Type;
+use crate::value::Value;
+
+/// Any value, with null text as [`Value::Null`].
+#[derive(Clone, Copy)]
+pub(crate) struct Nullable<'a>(pub Value<'a>);
+
+/// A type. The argument's value means nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Target(pub Type);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Address(pub *mut u64);
+
+const ANY: Parameter = parameter(Role::Required, None);
+
+argument!([] Nullable<'_>, ANY, |arguments| {
+    let of = arguments.next_type();
+    Self(arguments.slot().nullable_value(of))
+});
+argument!([] Target, ANY, |arguments| Self((arguments.next_type(), arguments.slot()).0));
+argument!([] Address, ANY, |arguments| Self(arguments.slot().0[0] as *mut u64));
+argument!([] Cell, parameter(Role::Variable, None), |arguments| {
+    let of = arguments.next_type();
+    Cell::new(arguments.slot().0[0] as *mut u64, of)
+});
+argument!([] & Array, parameter(Role::Array, None), |arguments| &*(arguments.slot().0[0] as *const Array));
+argument!([] &mut Array, parameter(Role::Array, None), |arguments| &mut *(arguments.slot().0[0] as *mut Array));
+argument!([] &mut Machine<'_>, parameter(Role::Supplied, None), |arguments| &mut *(*(*arguments.site).common).machine.cast());

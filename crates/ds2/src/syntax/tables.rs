@@ -1,0 +1,203 @@
+//! Tables with their options, the statements that read them, and lists of variables.
+
+use penstock_base::{Diagnostic, Result};
+
+use super::Parser;
+use super::ast::{BlockKind, ByColumn, Input, InputKind, ListItem, Name, StatementKind, Table, TableName};
+
+/// They tune SAS's own storage.
+const STORAGE_OPTIONS: [&str; 10] = [
+    "compress",
+    "bufno",
+    "bufsize",
+    "bulkload",
+    "dbkey",
+    "dbnull",
+    "dbcreate_table_opts",
+    "locktable",
+    "type",
+    "label",
+];
+
+/// As many copies of a thread as one may ask for.
+const MAX_COPIES: u32 = 4096;
+
+impl Parser<'_> {
+    /// `cars` or `lot.cars`
+    pub(super) fn table_name(&mut self) -> Result<TableName> {
+        let first = self.name()?;
+        if !self.eat(".") {
+            return Ok(TableName { library: None, name: first.text, span: first.span });
+        }
+        let second = self.name()?;
+        if self.at(".") {
+            return Err(self.unsupported("a table name of three parts", first.span.to(self.token.span)));
+        }
+        Ok(TableName { library: Some(first.text), name: second.text, span: first.span.to(second.span) })
+    }
+
+    /// `lot.cars (keep=(make msrp) rename=(msrp=price) in=found)`
+    pub(super) fn table(&mut self) -> Result<Table> {
+        if self.at("{") {
+            return Err(self.embedded_sql());
+        }
+        let mut table = Table::from(self.table_name()?);
+        if self.eat("(") {
+            while !self.eat(")") {
+                self.table_setting(&mut table)?;
+            }
+        }
+        Ok(table)
+    }
+
+    fn embedded_sql(&mut self) -> Diagnostic {
+        self.unsupported("embedded SQL, as in `{select ...}`,", self.token.span)
+            .hint("read the table itself, and choose rows with IF and columns with `keep=`")
+    }
+
+    pub(super) fn table_setting(&mut self, table: &mut Table) -> Result<()> {
+        let option = self.name()?;
+        self.expect("=")?;
+        match option.key().as_str() {
+            "keep" => table.keep = Some(self.option_list()?),
+            "drop" => table.drop = self.option_list()?,
+            "rename" => {
+                self.expect("(")?;
+                table.rename = self.renames()?;
+                self.expect(")")?;
+            }
+            "where" if self.is_classic() => table.filter = Some(self.where_condition()?),
+            "in" => table.in_flag = Some(self.name()?),
+            "overwrite" | "replace" => table.overwrite = self.yes_or_no()?,
+            known if STORAGE_OPTIONS.contains(&known) => drop(self.option_value()?),
+            other => {
+                return Err(self
+                    .unsupported(&format!("the table option `{other}=`"), option.span)
+                    .suggest(other, ["keep", "drop", "rename", "overwrite"]));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn yes_or_no(&mut self) -> Result<bool> {
+        let is_yes = self.at_any(&["yes", "y"]);
+        if self.eat_any(&["yes", "y", "no", "n"]) { Ok(is_yes) } else { Err(self.expected("`yes` or `no`")) }
+    }
+
+    fn option_list(&mut self) -> Result<Vec<ListItem>> {
+        let enclosed = self.eat("(");
+        let list = self.list()?;
+        if enclosed {
+            self.expect(")")?;
+        }
+        Ok(list)
+    }
+
+    /// `a b x1-x9 first--last amount: q[*]`, up to anything else, or a name with `=` after it.
+    pub(super) fn list(&mut self) -> Result<Vec<ListItem>> {
+        let mut items = Vec::new();
+        while self.at_name() && self.peek() != "=" && !self.at_any(&["having", "null"]) && !self.at_typed_literal() {
+            if self.at_format() {
+                break;
+            }
+            let name = self.name()?;
+            items.push(if self.eat(":") {
+                ListItem::Prefix(name)
+            } else if self.at("-") && !self.peek().starts_with(|first: char| first.is_ascii_digit() || first == '.') {
+                self.advance();
+                if self.eat("-") {
+                    ListItem::Between(name, self.name()?)
+                } else {
+                    ListItem::Numbered(name, self.name()?)
+                }
+            } else if self.at_any(&["[", "{", "("]) && self.peek() == "*" {
+                (0..3).for_each(|_| _ = self.advance());
+                ListItem::Elements(name)
+            } else {
+                ListItem::Name(name)
+            });
+        }
+        Ok(items)
+    }
+
+    /// `old = new other as another`
+    pub(super) fn renames(&mut self) -> Result<Vec<(Name, Name)>> {
+        let mut pairs = Vec::new();
+        while self.at_name() {
+            let old = self.name()?;
+            if !self.eat("as") {
+                self.expect("=")?;
+            }
+            pairs.push((old, self.name()?));
+        }
+        Ok(pairs)
+    }
+
+    /// `set a b; by k;`, `set from t threads=4;` or `merge a b / retain; by k;`
+    pub(super) fn input(&mut self) -> Result<StatementKind> {
+        let is_merge = self.at("merge");
+        let start = self.advance();
+        if self.block().kind == BlockKind::Package {
+            return Err(self.error("a package cannot read tables", start));
+        }
+        let (mut table_name, mut end) = (None, None);
+        let kind = if !is_merge && !self.is_classic() && self.eat("from") {
+            self.thread_input()?
+        } else {
+            let mut tables = vec![self.table()?];
+            while (self.at_name() && self.peek() != "=" && !self.at("by")) || self.at("{") {
+                tables.push(self.table()?);
+            }
+            while self.at_name() && self.peek() == "=" {
+                let option = self.name()?;
+                self.advance();
+                match option.key().as_str() {
+                    "indsname" => table_name = Some(self.name()?),
+                    "end" if self.is_classic() => end = Some(self.name()?),
+                    other => return Err(self.unsupported(&format!("the option `{other}=`"), option.span)),
+                }
+            }
+            let retain = is_merge && self.eat("/") && self.expect("retain").map(|()| true)?;
+            if is_merge {
+                InputKind::Merge { tables, retain: retain || self.is_classic() }
+            } else {
+                InputKind::Set(tables)
+            }
+        };
+        let span = start.to(self.previous);
+        self.end_statement()?;
+        while self.skip_empty_statement() {}
+        let by = if self.at("by") && self.peek() != "=" && self.eat("by") { self.by_columns()? } else { Vec::new() };
+        let inputs = &mut self.block().inputs;
+        inputs.push(Input { kind, by, table_name, end, span });
+        Ok(StatementKind::Read(inputs.len() - 1))
+    }
+
+    fn thread_input(&mut self) -> Result<InputKind> {
+        let variable = self.name()?;
+        if !self.eat("threads") {
+            return Ok(InputKind::Thread { variable, copies: None });
+        }
+        self.expect("=")?;
+        let copies = self.whole_number()?;
+        if !(1..=MAX_COPIES).contains(&copies) {
+            return Err(self.error(format!("`threads=` must be from 1 to {MAX_COPIES}"), self.previous));
+        }
+        Ok(InputKind::Thread { variable, copies: Some(copies) })
+    }
+
+    /// `make descending price;`
+    pub(super) fn by_columns(&mut self) -> Result<Vec<ByColumn>> {
+        let mut columns = Vec::new();
+        loop {
+            if self.at_any(&["notsorted", "groupformat"]) {
+                return Err(self.unsupported(&format!("`{}`", self.current()), self.token.span));
+            }
+            let descending = self.eat("descending");
+            columns.push(ByColumn { name: self.name()?, descending });
+            if !self.at_name() {
+                return self.end_statement().map(|()| columns);
+            }
+        }
+    }
+}
