@@ -6,13 +6,12 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, SchemaRef};
 use penstock_base::{Result, columns};
 use penstock_plan::{
-    Builder, Demand, Distribution, Estimate, ExchangeId, ExchangeKind, Operation, Operator, Output, Processor, Stream,
-    Task, Wiring,
+    Builder, Demand, Distribution, Estimate, Operation, Operator, Output, Processor, Stream, Task, Wiring,
 };
 
 use super::gather::{Gather, Parcel, Table, Work};
 use super::payoff::Payoff;
-use super::send::{Partition, Sender};
+use super::send::{Partition, Route, Sender};
 use crate::keys::{self, KeyTable};
 use crate::order;
 
@@ -64,15 +63,17 @@ pub fn lower(
     keys: Vec<usize>,
     ordered: [Option<bool>; 2],
 ) -> Vec<Option<Stream>> {
-    let numbered = ordered.contains(&Some(true)).then(|| order::with_position_field(&input.schema));
-    let schema = numbered.clone().unwrap_or_else(|| input.schema.clone());
+    let route = Route::new(builder, input, ordered.contains(&Some(true)));
+    let (exchange, schema) = (route.exchange, route.schema.clone());
     let types = keys.iter().map(|&key| input.schema.field(key).data_type().clone()).collect();
     let partition = Partition::new(keys, input.estimate, builder.settings());
     let firsts = Firsts { partition: partition.clone(), types, wanted: ordered.map(|ordered| ordered.is_some()) };
-    let exchange = builder.exchange(ExchangeKind::ByKey);
-    let has_ordinals = numbered.is_some();
-    builder.attach(input, InPart { firsts: firsts.clone(), numbered, estimate: input.estimate, exchange }, Vec::new());
-    let source = Gather::new(firsts, vec![exchange], partition, has_ordinals);
+    builder.attach(
+        input,
+        InPart { firsts: firsts.clone(), route: route.clone(), estimate: input.estimate },
+        Vec::new(),
+    );
+    let source = Gather::new(firsts, vec![route], partition);
     let outputs = builder.source_with_ports(source, vec![schema; 2], input.estimate);
     let finish = |(output, ordered): (Stream, Option<bool>)| {
         let own_columns = (0..input.schema.fields().len()).collect();
@@ -162,10 +163,8 @@ impl Table for Seen<'_> {
 /// Sends rows by key, without those whose key the task has already sent.
 struct InPart {
     firsts: Firsts,
-    /// The input's columns and one for ordinals, if it needs those.
-    numbered: Option<SchemaRef>,
+    route: Route,
     estimate: Estimate,
-    exchange: ExchangeId,
 }
 
 impl Operator for InPart {
@@ -174,22 +173,22 @@ impl Operator for InPart {
     }
 
     fn wiring(&self) -> Wiring {
-        Wiring::sends([self.exchange])
+        Wiring::sends([self.route.exchange])
     }
 
     fn start<'a>(&'a self, task: &'a Task) -> Result<Box<dyn Processor + 'a>> {
         Ok(Box::new(Thinning {
-            numbered: self.numbered.as_ref(),
+            route: &self.route,
             seen: (!self.firsts.wanted[1]).then(|| self.firsts.table(0)),
             payoff: Payoff::new(self.estimate, task),
             limit_bytes: task.settings.task_bytes() / 4,
-            sender: Sender::new(&self.firsts.partition, self.exchange, task.settings),
+            sender: Sender::new(&self.firsts.partition, &self.route, task.settings),
         }))
     }
 }
 
 struct Thinning<'a> {
-    numbered: Option<&'a SchemaRef>,
+    route: &'a Route,
     /// `None` once all rows are sent.
     seen: Option<Seen<'a>>,
     payoff: Payoff,
@@ -198,10 +197,8 @@ struct Thinning<'a> {
 }
 
 impl Processor for Thinning<'_> {
-    fn push(&mut self, mut rows: RecordBatch, out: &mut Output) -> Result<()> {
-        if let Some(schema) = self.numbered {
-            rows = order::with_ordinals(&rows, out.rows_before(), schema)?;
-        }
+    fn push(&mut self, rows: RecordBatch, out: &mut Output) -> Result<()> {
+        let rows = self.route.numbered(rows, out)?;
         let Some(seen) = &mut self.seen else { return self.sender.push_many(rows, out) };
         let firsts = filter_record_batch(&rows, &BooleanArray::new(seen.mark_firsts(&rows)?, None))?;
         if !self.payoff.goes_on(rows.num_rows(), firsts.num_rows()) {

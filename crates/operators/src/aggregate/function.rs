@@ -4,7 +4,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use penstock_base::types::{self, TEXT};
 use penstock_base::{Diagnostic, Result};
 
-use super::accumulators::is_ordered;
+use super::ordered::is_ordered;
 use crate::keys;
 
 /// All but `Count` give null for a group with no value.

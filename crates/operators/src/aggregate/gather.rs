@@ -9,13 +9,16 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use penstock_base::{Result, SpillFile, batch};
-use penstock_plan::{Context, ExchangeId, Output, Source, Task, Wiring};
+use penstock_plan::{Context, ExchangeId, Output, Received, Source, Task, Wiring};
 
-use super::send::Partition;
+use super::send::{Partition, Route};
+use super::squeeze;
+use crate::order;
 use crate::scatter::{self, Pending, Piece};
 
 /// How often a row may be read, on average, for the sake of smaller shares.
 const MOST_READINGS: usize = 4;
+const LEAST_ROW_BYTES: usize = 48;
 
 /// What is done with the rows of each share.
 pub trait Work: Send + Sync {
@@ -29,7 +32,7 @@ pub trait Work: Send + Sync {
 }
 
 pub trait Table {
-    /// `input` is the index of the exchange.
+    /// `input` is the index of the route.
     fn add(&mut self, input: usize, rows: &RecordBatch) -> Result<()>;
 
     fn keys(&self) -> usize;
@@ -47,10 +50,8 @@ pub trait Table {
 
 pub struct Gather<W> {
     work: W,
-    exchanges: Vec<ExchangeId>,
+    routes: Vec<Route>,
     partition: Partition,
-    /// Whether the rows of the first exchange end with ordinals.
-    has_ordinals: bool,
     shares: OnceLock<usize>,
 }
 
@@ -58,7 +59,15 @@ pub struct Gather<W> {
 pub struct Parcel<'a> {
     input: usize,
     piece: Piece<'a>,
-    /// Set if other shares have rows in it too.
+    /// `None` if it was made by a split.
+    origin: Option<Origin<'a>>,
+}
+
+struct Origin<'a> {
+    route: &'a Route,
+    received: &'a Received,
+    producer: usize,
+    /// Set if other shares have rows in the block too.
     share: Option<Share<'a>>,
 }
 
@@ -70,14 +79,18 @@ struct Share<'a> {
 }
 
 impl<W: Work> Gather<W> {
-    pub fn new(work: W, exchanges: Vec<ExchangeId>, partition: Partition, has_ordinals: bool) -> Self {
-        Self { work, exchanges, partition, has_ordinals, shares: OnceLock::new() }
+    pub fn new(work: W, routes: Vec<Route>, partition: Partition) -> Self {
+        Self { work, routes, partition, shares: OnceLock::new() }
+    }
+
+    fn exchanges(&self) -> impl Iterator<Item = ExchangeId> {
+        self.routes.iter().map(|route| route.exchange)
     }
 
     fn parcels<'a>(&'a self, share: Share<'a>, task: &'a Task) -> Vec<Parcel<'a>> {
         let mut parcels = Vec::new();
-        for (input, &exchange) in self.exchanges.iter().enumerate() {
-            let received = task.received(exchange);
+        for (input, route) in self.routes.iter().enumerate() {
+            let received = task.received(route.exchange);
             let mut blocks = Vec::new();
             for parts in (0..=self.partition.most_parts.ilog2()).map(|level| 1 << level) {
                 let first = parts + share.index * parts / share.of;
@@ -86,9 +99,8 @@ impl<W: Work> Gather<W> {
             }
             blocks.sort_by_key(|(block, _)| block.producer);
             parcels.extend(blocks.into_iter().map(|(block, share)| {
-                let piece =
-                    if self.has_ordinals && input == 0 { Piece::positioned(block, received) } else { block.into() };
-                Parcel { input, piece, share }
+                let origin = Some(Origin { route, received, producer: block.producer, share });
+                Parcel { input, piece: block.into(), origin }
             }));
         }
         parcels
@@ -145,7 +157,7 @@ impl<W: Work> Gather<W> {
         let mut split: Vec<Vec<Parcel>> = (0..parts).map(|_| Vec::new()).collect();
         let mut drain = |pending: &mut Pending, input: usize| {
             pending.drain(|part, rows| {
-                split[part].push(Parcel { input, piece: Piece::spill(&rows, &file)?, share: None });
+                split[part].push(Parcel { input, piece: Piece::spill(&rows, &file)?, origin: None });
                 Ok(())
             })
         };
@@ -173,7 +185,7 @@ impl<W: Work> Source for Gather<W> {
     }
 
     fn wiring(&self) -> Wiring {
-        Wiring::reads(self.exchanges.iter().copied())
+        Wiring::reads(self.exchanges())
     }
 
     fn prepare(&self, context: &Context) -> Result<usize> {
@@ -185,16 +197,20 @@ impl<W: Work> Source for Gather<W> {
                 bytes * shares.div_ceil(1 << bucket.ilog2())
             };
             let buckets = 1..2 * self.partition.most_parts;
-            self.exchanges.iter().flat_map(|&exchange| buckets.clone().map(move |index| bucket(exchange, index))).sum()
+            self.exchanges().flat_map(|exchange| buckets.clone().map(move |index| bucket(exchange, index))).sum()
         };
         let bytes = bytes_read(1);
+        // Squeezed rows are small, but their tables are not.
+        let rows: usize =
+            self.exchanges().flat_map(|id| context.received(id).all_blocks()).map(|block| block.rows).sum();
+        let weight = bytes.max(rows * LEAST_ROW_BYTES);
         let mut shares =
-            bytes.div_ceil(scatter::cached_bytes(settings)).next_power_of_two().min(self.partition.most_parts);
+            weight.div_ceil(scatter::cached_bytes(settings)).next_power_of_two().min(self.partition.most_parts);
         while bytes_read(shares) > bytes * MOST_READINGS {
             shares /= 2;
         }
         // A task takes several shares, so that what it writes is not in small pieces.
-        let tasks = bytes.div_ceil(scatter::group_bytes(settings)).max(settings.threads * 2).next_power_of_two();
+        let tasks = weight.div_ceil(scatter::group_bytes(settings)).max(settings.threads * 2).next_power_of_two();
         Ok(tasks.min(*self.shares.get_or_init(|| shares)))
     }
 
@@ -213,14 +229,19 @@ impl<W: Work> Source for Gather<W> {
 impl Parcel<'_> {
     pub fn load(&self) -> Result<RecordBatch> {
         let rows = self.piece.load()?;
-        let Some(Share { partition, index, of }) = self.share else { return Ok(rows) };
+        let Some(Origin { route, received, producer, share }) = self.origin else { return Ok(rows) };
+        let mut rows = squeeze::expand(rows, &route.schema)?;
+        if route.has_ordinals {
+            rows = order::positioned(rows, producer, received)?;
+        }
+        let Some(Share { partition, index, of }) = share else { return Ok(rows) };
         let shares = partition.parts(&rows, 0, of, 0)?;
         let own = BooleanBuffer::collect_bool(shares.len(), |row| shares[row] as usize == index);
         Ok(filter_record_batch(&rows, &BooleanArray::new(own, None))?)
     }
 
     fn discard(self) {
-        if self.share.is_none() {
+        if self.origin.is_none_or(|origin| origin.share.is_none()) {
             self.piece.discard();
         }
     }

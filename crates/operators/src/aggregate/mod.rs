@@ -9,9 +9,11 @@ mod distinct;
 mod function;
 mod gather;
 mod groups;
+mod ordered;
 mod payoff;
 mod phases;
 mod send;
+mod squeeze;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -20,7 +22,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use penstock_base::{Result, columns, words};
-use penstock_plan::{Builder, Demand, Distribution, Estimate, ExchangeKind, Operation, Stream};
+use penstock_plan::{Builder, Demand, Distribution, Estimate, Operation, Stream};
 
 pub use distinct::Distinct;
 pub use function::Function;
@@ -30,7 +32,7 @@ use crate::{keys, order};
 use gather::Gather;
 use groups::{Call, Recipe};
 use phases::{InFull, InPart};
-use send::Partition;
+use send::{Partition, Route};
 
 /// Gives the keys and aggregates of each group, in order of first appearance. With no keys it gives exactly one row.
 pub struct GroupBy {
@@ -163,7 +165,7 @@ impl Operation for GroupBy {
         let (recipe, inputs) = self.recipe(rows, wanted[0].as_ref().expect("the only output is wanted"))?;
         let recipe = Arc::new(recipe);
         let partition = Partition::new((0..self.keys.len()).collect(), rows.estimate, builder.settings());
-        let mut exchanges = Vec::new();
+        let mut routes = Vec::new();
         for (index, input) in inputs.into_iter().enumerate() {
             let all = (0..input.columns.len()).collect();
             let mut stream = builder.project(rows, columns::schema(input.columns))?;
@@ -171,18 +173,13 @@ impl Operation for GroupBy {
                 let firsts = distinct::lower(builder, &stream, all, [Some(input.sees_order), None]).swap_remove(0);
                 stream = firsts.expect("it was wanted");
             }
-            let exchange = builder.exchange(ExchangeKind::ByKey);
-            let numbered = (recipe.keeps_order && index == 0).then(|| order::with_position_field(&stream.schema));
+            let route = Route::new(builder, &stream, recipe.keeps_order && index == 0);
+            routes.push(route.clone());
             let (recipe, partition, estimate) = (recipe.clone(), partition.clone(), stream.estimate);
-            builder.attach(
-                &stream,
-                InPart { recipe, input: index, estimate, numbered, partition, exchange },
-                Vec::new(),
-            );
-            exchanges.push(exchange);
+            builder.attach(&stream, InPart { recipe, input: index, estimate, partition, route }, Vec::new());
         }
 
-        let (keeps_order, numbered_by) = (recipe.keeps_order, [exchanges[0]]);
+        let (keeps_order, numbered_by) = (recipe.keeps_order, [routes[0].exchange]);
         let mut schema = columns::schema(self.keys.iter().chain(recipe.calls.iter().map(|call| &call.result)).cloned());
         if keeps_order {
             schema = order::with_position_field(&schema);
@@ -191,7 +188,7 @@ impl Operation for GroupBy {
             0 => Estimate { rows: 1, bytes: 16 * recipe.calls.len() as u64 },
             _ => rows.estimate.plus(Estimate { rows: 0, bytes: rows.estimate.rows.saturating_mul(8) }),
         };
-        let source = Gather::new(InFull { recipe, schema: schema.clone() }, exchanges, partition, keeps_order);
+        let source = Gather::new(InFull { recipe, schema: schema.clone() }, routes, partition);
         let groups = builder.source(source, schema, estimate);
         Ok(vec![Some(if keeps_order { order::restore(builder, &groups, &numbered_by) } else { groups })])
     }

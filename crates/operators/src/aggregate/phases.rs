@@ -5,23 +5,20 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use penstock_base::{Result, words};
-use penstock_plan::{Estimate, ExchangeId, Operator, Output, Processor, Task, Wiring};
+use penstock_plan::{Estimate, Operator, Output, Processor, Task, Wiring};
 
 use super::gather::{Parcel, Table, Work};
 use super::groups::{Groups, Recipe};
 use super::payoff::Payoff;
-use super::send::{Partition, Sender};
-use crate::order;
+use super::send::{Partition, Route, Sender};
 
 /// Sends one input of a recipe by key, as partial states or as it is.
 pub struct InPart {
     pub recipe: Arc<Recipe>,
     pub input: usize,
     pub estimate: Estimate,
-    /// The input's columns and one for ordinals, if it needs those.
-    pub numbered: Option<SchemaRef>,
     pub partition: Partition,
-    pub exchange: ExchangeId,
+    pub route: Route,
 }
 
 impl InPart {
@@ -36,7 +33,7 @@ impl Operator for InPart {
     }
 
     fn wiring(&self) -> Wiring {
-        Wiring::sends([self.exchange])
+        Wiring::sends([self.route.exchange])
     }
 
     fn start<'a>(&'a self, task: &'a Task) -> Result<Box<dyn Processor + 'a>> {
@@ -47,7 +44,7 @@ impl Operator for InPart {
             payoff: Payoff::new(self.estimate, task),
             // The states exist twice more while they are sent.
             limit_bytes: task.settings.task_bytes() / 4,
-            sender: Sender::new(&self.partition, self.exchange, task.settings),
+            sender: Sender::new(&self.partition, &self.route, task.settings),
         }))
     }
 }
@@ -72,10 +69,8 @@ impl Summing<'_> {
 }
 
 impl Processor for Summing<'_> {
-    fn push(&mut self, mut rows: RecordBatch, out: &mut Output) -> Result<()> {
-        if let Some(schema) = &self.plan.numbered {
-            rows = order::with_ordinals(&rows, out.rows_before(), schema)?;
-        }
+    fn push(&mut self, rows: RecordBatch, out: &mut Output) -> Result<()> {
+        let rows = self.plan.route.numbered(rows, out)?;
         let Some(groups) = &mut self.groups else { return self.sender.push_many(rows, out) };
         let before = groups.len();
         groups.identify(&rows)?;

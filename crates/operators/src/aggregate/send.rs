@@ -6,10 +6,11 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use penstock_base::{Result, batch};
-use penstock_plan::{Estimate, ExchangeId, Output, Settings};
+use penstock_plan::{Builder, Estimate, ExchangeId, ExchangeKind, Output, Settings, Stream};
 
-use crate::keys;
-use crate::scatter::{self, Scatter};
+use super::squeeze::Squeeze;
+use crate::scatter::{self, Pending};
+use crate::{keys, order};
 
 /// How rows are parted by key.
 #[derive(Clone)]
@@ -39,52 +40,79 @@ impl Partition {
     }
 }
 
+/// An exchange, and the rows that go through it. Partial states may go too.
+#[derive(Clone)]
+pub struct Route {
+    pub exchange: ExchangeId,
+    pub schema: SchemaRef,
+    /// Whether the last column is each row's ordinal in its task.
+    pub has_ordinals: bool,
+}
+
+impl Route {
+    pub fn new(builder: &mut Builder, input: &Stream, has_ordinals: bool) -> Self {
+        let schema = if has_ordinals { order::with_position_field(&input.schema) } else { input.schema.clone() };
+        Self { exchange: builder.exchange(ExchangeKind::ByKey), schema, has_ordinals }
+    }
+
+    /// The batch being pushed, with its ordinals if those are needed.
+    pub fn numbered(&self, rows: RecordBatch, out: &Output) -> Result<RecordBatch> {
+        if self.has_ordinals { order::with_ordinals(&rows, out.rows_before(), &self.schema) } else { Ok(rows) }
+    }
+}
+
 /// One task's rows on their way. They all go to one level of the tree, so that those of a key stay in order.
 pub struct Sender<'a> {
     partition: &'a Partition,
+    route: &'a Route,
     settings: &'a Settings,
-    exchange: ExchangeId,
-    /// Rows that wait while they may be all there is.
-    few: Vec<RecordBatch>,
+    /// Rows that wait while they may be all there is. `None` once there have been many.
+    few: Option<Vec<RecordBatch>>,
     few_rows: usize,
     few_bytes: usize,
-    scatter: Option<Level>,
-}
-
-struct Level {
-    scatter: Scatter,
-    parts: usize,
-    /// That of the rows that wait in `scatter`.
-    schema: Option<SchemaRef>,
+    pending: Pending,
+    /// How the pending rows are squeezed, if they are.
+    squeeze: Option<Squeeze>,
 }
 
 impl<'a> Sender<'a> {
-    pub fn new(partition: &'a Partition, exchange: ExchangeId, settings: &'a Settings) -> Self {
-        Self { partition, settings, exchange, few: Vec::new(), few_rows: 0, few_bytes: 0, scatter: None }
+    pub fn new(partition: &'a Partition, route: &'a Route, settings: &'a Settings) -> Self {
+        let pending = Pending::new(2 * partition.most_parts, settings);
+        Self { partition, route, settings, few: Some(Vec::new()), few_rows: 0, few_bytes: 0, pending, squeeze: None }
     }
 
-    /// Sends rows of which many more may follow.
+    /// Sends rows with the route's own columns, of which many more may follow.
     pub fn push_many(&mut self, rows: RecordBatch, out: &mut Output) -> Result<()> {
-        self.few.push(rows);
-        self.send(self.partition.most_parts, out)
+        self.send_few(self.partition.most_parts, out)?;
+        let buckets = self.buckets(&rows, self.partition.most_parts)?;
+        let squeezed = loop {
+            match self.squeeze.as_mut().map(|squeeze| squeeze.apply(&rows)).transpose()?.flatten() {
+                Some(squeezed) => break squeezed,
+                None => self.flush(out)?,
+            }
+            self.squeeze = Some(Squeeze::new(&rows, self.squeeze.take())?);
+        };
+        self.pending.push(squeezed, &buckets);
+        if self.pending.is_full() { self.flush(out) } else { Ok(()) }
     }
 
-    /// Sends rows that may be all, or nearly all, that there will be.
+    /// Sends rows or states that may be all, or nearly all, that there will be. None come after [`Self::push_many`].
     pub fn push_few(&mut self, rows: RecordBatch, out: &mut Output) -> Result<()> {
         self.few_rows += rows.num_rows();
         self.few_bytes += batch::bytes(&rows);
         let are_many =
             self.parts_for_few() == self.partition.most_parts || self.few_bytes > self.settings.task_bytes() / 8;
-        if are_many || self.scatter.is_some() {
-            return self.push_many(rows, out);
+        if let Some(few) = self.few.as_mut().filter(|_| !are_many) {
+            few.push(batch::compact(&rows));
+            return Ok(());
         }
-        self.few.push(batch::compact(&rows));
-        Ok(())
+        self.send_few(self.partition.most_parts, out)?;
+        self.send(rows, self.partition.most_parts, out)
     }
 
     pub fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.send(self.parts_for_few(), out)?;
-        self.scatter.take().map_or(Ok(()), |mut level| level.scatter.finish(out))
+        self.send_few(self.parts_for_few(), out)?;
+        self.flush(out)
     }
 
     fn parts_for_few(&self) -> usize {
@@ -92,17 +120,27 @@ impl<'a> Sender<'a> {
         (self.few_rows / block_rows).next_power_of_two().min(self.partition.most_parts)
     }
 
-    /// Uses this many parts, unless it has begun with another number.
-    fn send(&mut self, parts: usize, out: &mut Output) -> Result<()> {
-        let new = || Level { scatter: Scatter::new(self.exchange, 2 * parts, self.settings), parts, schema: None };
-        let level = self.scatter.get_or_insert_with(new);
-        for rows in self.few.drain(..) {
-            if level.schema.replace(rows.schema()).is_some_and(|before| before != rows.schema()) {
-                level.scatter.finish(out)?;
-            }
-            let buckets = self.partition.parts(&rows, 0, level.parts, level.parts)?;
-            level.scatter.push(rows, &buckets, out)?;
-        }
-        Ok(())
+    fn send_few(&mut self, parts: usize, out: &mut Output) -> Result<()> {
+        self.few.take().into_iter().flatten().try_for_each(|rows| self.send(rows, parts, out))
+    }
+
+    fn send(&mut self, rows: RecordBatch, parts: usize, out: &mut Output) -> Result<()> {
+        // The columns of states differ from batch to batch.
+        let stands_alone = rows.schema_ref() != &self.route.schema;
+        let buckets = self.buckets(&rows, parts)?;
+        self.pending.push(rows, &buckets);
+        if stands_alone || self.pending.is_full() { self.flush(out) } else { Ok(()) }
+    }
+
+    fn buckets(&self, rows: &RecordBatch, parts: usize) -> Result<Vec<u32>> {
+        self.partition.parts(rows, 0, parts, parts)
+    }
+
+    fn flush(&mut self, out: &mut Output) -> Result<()> {
+        let described = self.squeeze.as_ref().map(Squeeze::described);
+        self.pending.drain(|bucket, block| {
+            let (schema, columns, rows) = block.into_parts();
+            out.send(self.route.exchange, bucket, batch::new(described.as_ref().unwrap_or(&schema), columns, rows)?)
+        })
     }
 }

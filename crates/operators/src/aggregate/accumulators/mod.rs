@@ -4,7 +4,6 @@ mod choose;
 mod concatenate;
 mod count;
 mod exact;
-mod ordered;
 mod percentile;
 mod rounding;
 mod spread;
@@ -16,9 +15,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use penstock_base::{Cancel, Diagnostic, Result};
 
-pub(super) use ordered::is_ordered;
-
-use super::Function;
+use super::{Function, ordered};
 
 pub(super) trait Accumulator {
     /// Makes room for this many groups, which is never fewer than before.
