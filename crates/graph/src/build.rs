@@ -272,6 +272,7 @@ impl Builder<'_> {
         let mut context = StepContext {
             name: &entry.name,
             inputs: &inputs,
+            input_names: entry.from.iter().map(ToString::to_string).collect(),
             settings: self.settings,
             distributable: entry.mode == Mode::Distributable,
             logical: &mut self.built.logical,

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub struct StepContext<'a> {
     pub name: &'a str,
     pub inputs: &'a [Port],
+    /// Each input as the graph spells it: `orders`, or `orders:rejected`.
+    pub input_names: Vec<String>,
     pub settings: &'a Settings,
     /// Whether the user vouches, with `mode: Distributable`, that the step's code can be split.
     pub distributable: bool,

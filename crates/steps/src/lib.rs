@@ -10,8 +10,8 @@ pub use limit::RowRange;
 
 /// Declares each step's module, and lists it in the order of the palette.
 macro_rules! steps {
-    ($($module:ident::$step:ident,)*) => {
-        $(mod $module;)*
+    ($($visibility:vis $module:ident::$step:ident,)*) => {
+        $($visibility mod $module;)*
         $(pub use $module::$step;)*
         pub static KINDS: &[StepKind] = &[$(StepKind::of::<$step>(stringify!($step))),*];
     };
@@ -19,13 +19,24 @@ macro_rules! steps {
 
 steps! {
     read::Read,
+    pub rows::Rows,
     write::Write,
+    filter::Filter,
     sort::Sort,
     distinct::Distinct,
     limit::Limit,
+    split_to_rows::SplitToRows,
+    abort::Abort,
+    calculate::Calculate,
+    select::Select,
+    map_values::MapValues,
+    strings::Strings,
+    add_sequence::AddSequence,
     lookup::Lookup,
     join::Join,
+    union::Union,
     group_by::GroupBy,
+    pub sql::Sql,
 }
 
 pub fn kind(name: &str) -> Option<&'static StepKind> {

@@ -1,0 +1,131 @@
+use std::sync::Arc;
+
+use arrow::array::new_null_array;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use penstock_base::types::{self, TEXT};
+use penstock_base::{Diagnostic, Result, columns};
+use penstock_operators::evaluate::Evaluate;
+use penstock_plan::{Builder, Demand, Distribution, Operation, Port, Stream};
+use penstock_sql::{Expression, quote_name};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Family, Inputs, Outputs, Step, StepContext};
+
+/// Gives the rows of each input in turn.
+///
+/// Columns are matched by name, in any letter case, and an input that lacks one has missing values there. Integers,
+/// decimals and floats meet in a type that holds them all, but text does not meet a number.
+#[derive(Deserialize, JsonSchema)]
+pub struct Union {}
+
+impl Step for Union {
+    const FAMILY: Family = Family::Combine;
+    const INPUTS: Inputs = Inputs::at_least(1);
+
+    fn caption(&self) -> String {
+        "by name".to_owned()
+    }
+
+    fn build(&self, context: &mut StepContext) -> Result<Outputs> {
+        let mut fields: Vec<FieldRef> = Vec::new();
+        // For each input, the output column of each of its own.
+        let mut places: Vec<Vec<usize>> = Vec::new();
+        for input in 0..context.inputs.len() {
+            let (own, earlier) = (context.schema(input), columns::schema(fields.clone()));
+            let mut place = |(index, field): (usize, &FieldRef)| {
+                let is_mutual = |&known: &usize| columns::position(&own, earlier.field(known).name()) == Some(index);
+                let Some(known) = columns::position(&earlier, field.name()).filter(is_mutual) else {
+                    fields.push(field.clone());
+                    return Ok(fields.len() - 1);
+                };
+                let data_type = types::common(fields[known].data_type(), field.data_type());
+                let data_type = data_type.ok_or_else(|| mismatch(&fields[known], field, input))?;
+                fields[known] = Arc::new(fields[known].as_ref().clone().with_data_type(data_type));
+                Ok(known)
+            };
+            places.push(own.fields().iter().enumerate().map(&mut place).collect::<Result<_>>()?);
+        }
+        let schema = columns::schema(fields);
+        let aligned = places.iter().enumerate().map(|(input, places)| align(context, input, places, &schema));
+        let aligned = aligned.collect::<Result<Vec<Port>>>()?;
+        Ok(Outputs::named(Self::OUTPUTS, context.add_on(Concatenate { schema, inputs: aligned.len() }, &aligned)))
+    }
+}
+
+/// An input's rows with the columns of `schema`.
+fn align(context: &mut StepContext, input: usize, places: &[usize], schema: &SchemaRef) -> Result<Port> {
+    let own = context.schema(input);
+    let (mut evaluate, mut names) = (Evaluate::new(own.clone()), Vec::new());
+    for (index, wanted) in schema.fields().iter().enumerate() {
+        let (name, values) = match places.iter().position(|&place| place == index).map(|place| own.field(place)) {
+            Some(field) => (field.name(), Expression::column(field).cast(wanted.data_type(), &context.scope())?),
+            None => (wanted.name(), Expression::constant(new_null_array(wanted.data_type(), 1))),
+        };
+        evaluate.calculate(name, values)?;
+        names.push((name.as_str(), wanted.name().as_str()));
+    }
+    evaluate.select(names)?;
+    Ok(context.add_on(evaluate, &[context.inputs[input]])[0])
+}
+
+fn mismatch(earlier: &FieldRef, later: &FieldRef, input: usize) -> Diagnostic {
+    let (name, before, here) = (later.name(), types::name(earlier.data_type()), types::name(later.data_type()));
+    let to = if *later.data_type() == TEXT { types::name(&TEXT) } else { before.clone() };
+    let other =
+        if *later.data_type() == TEXT { "the earlier input".to_owned() } else { format!("input {}", input + 1) };
+    Diagnostic::invalid(format!("`{name}` is {here} in input {}, but {before} before it", input + 1)).hint(format!(
+        "give both one type first, as with `cast({} as {to})` in a Calculate on {other}",
+        quote_name(name)
+    ))
+}
+
+/// The rows of each input in turn. All have the names and types of `schema`.
+pub(crate) struct Concatenate {
+    pub schema: SchemaRef,
+    pub inputs: usize,
+}
+
+impl Operation for Concatenate {
+    fn outputs(&self) -> Vec<SchemaRef> {
+        vec![self.schema.clone()]
+    }
+
+    fn demand(&self, wanted: &[Option<Demand>]) -> Vec<Demand> {
+        vec![Demand { bounds: Vec::new(), ..wanted[0].clone().unwrap_or_default() }; self.inputs]
+    }
+
+    fn lower(
+        &self,
+        builder: &mut Builder,
+        inputs: &[Stream],
+        wanted: &[Option<Demand>],
+    ) -> Result<Vec<Option<Stream>>> {
+        builder.explain(Distribution::Distributable, "each input's partitions follow those of the one before");
+        let schema = wanted[0].clone().unwrap_or_default().narrow(&self.schema);
+        let inputs = inputs.iter().map(|input| builder.project(input, schema.clone())).collect::<Result<Vec<_>>>()?;
+        Ok(vec![Some(builder.concatenate(&inputs))])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::rows::fixture::{run, table};
+
+    #[test]
+    fn columns_meet_by_name_in_a_type_that_holds_both() {
+        let first = table("id integer; note empty", json!([[1, null]]));
+        let second = table("note text; ID float; extra date", json!([["x", 2.5, "2030-01-31"]]));
+        let rows = run("Union", json!({}), &[&first, &second]).unwrap();
+        assert_eq!(rows, json!([["id", "note", "extra"], [1.0, null, null], [2.5, "x", "2030-01-31"]]));
+    }
+
+    #[test]
+    fn text_against_a_number_offers_the_cast() {
+        let error =
+            run("Union", json!({}), &[&table("id integer", json!([])), &table("id text", json!([]))]).unwrap_err();
+        assert!(error.hint.as_ref().unwrap().contains("cast(id as text)"), "{error}");
+    }
+}
