@@ -9,12 +9,14 @@ use arrow::array::{
 };
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::*;
+use arrow::util::bit_iterator::BitIndexIterator;
 use penstock_base::{ColumnType, words};
 
 use super::column::{Column, Marks, Reading};
 use super::guess::evidence::Evidence;
 use super::guess::verdict;
 use super::options::Spellings;
+use super::scan::short_numbers::{self, Begun};
 use super::table::{Table, Value, within_quotes};
 use super::values;
 use super::values::dates::{self, DateFormat, Moment};
@@ -89,11 +91,12 @@ impl Parser<'_> {
 
     fn numbers(&mut self, column_type: ColumnType, marks: Marks) -> ArrayRef {
         let (is_pinned, mark) = (self.column.is_pinned, marks.decimal.unwrap_or(b'.'));
+        let rows = self.table.rows;
         match column_type {
-            ColumnType::Int8 => self.integers::<Int8Type>(marks),
-            ColumnType::Int16 => self.integers::<Int16Type>(marks),
-            ColumnType::Int32 => self.integers::<Int32Type>(marks),
-            ColumnType::Integer => self.integers::<Int64Type>(marks),
+            ColumnType::Int8 => self.integers::<Int8Type>(Begun::nothing(rows), marks),
+            ColumnType::Int16 => self.integers::<Int16Type>(Begun::nothing(rows), marks),
+            ColumnType::Int32 => self.integers::<Int32Type>(Begun::nothing(rows), marks),
+            ColumnType::Integer => self.integers::<Int64Type>(self.short_numbers(None), marks),
             ColumnType::Decimal { precision, scale } => {
                 let fits = |scaled: &i128| Decimal128Type::is_valid_decimal_precision(*scaled, precision);
                 let values = self.values(
@@ -104,7 +107,8 @@ impl Parser<'_> {
                 self.array::<Decimal128Type>(column_type.arrow(), values)
             }
             _ => {
-                let values = self.values(
+                let values = self.finish(
+                    self.short_numbers(Some(mark)),
                     #[inline(always)]
                     |padded, length| quick_float(padded, length, mark),
                     |text| number(text, marks, is_pinned)?.float(),
@@ -114,9 +118,14 @@ impl Parser<'_> {
         }
     }
 
-    fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(&mut self, marks: Marks) -> ArrayRef {
+    fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(
+        &mut self,
+        begun: Begun<T::Native>,
+        marks: Marks,
+    ) -> ArrayRef {
         let is_pinned = self.column.is_pinned;
-        let values = self.values(
+        let values = self.finish(
+            begun,
             #[inline(always)]
             |padded, length| quick_integer(padded, length)?.try_into().ok(),
             |text| {
@@ -163,24 +172,40 @@ impl Parser<'_> {
         Arc::new(PrimitiveArray::<T>::new(values.into(), self.nulls()).with_data_type(data_type))
     }
 
-    /// `quick` gets the block from the value on, and the value's length. `general` gets any value that it leaves.
-    #[inline(never)]
-    fn values<T: Default>(
+    fn values<T: Clone + Default>(
         &mut self,
         quick: impl Fn(&[u8], usize) -> Option<T>,
         general: impl Fn(&[u8]) -> Option<T>,
     ) -> Vec<T> {
-        let table = self.table;
-        let (bytes, dialect) = (table.block.bytes.as_slice(), table.block.dialect);
+        self.finish(Begun::nothing(self.table.rows), quick, general)
+    }
+
+    fn short_numbers<T: bytemuck::Pod + Default>(&self, mark: Option<u8>) -> Begun<T> {
+        match self.spellings.null_words.look_like_values() {
+            true => Begun::nothing(self.table.rows),
+            false => short_numbers::read(self.table.column(self.place), mark),
+        }
+    }
+
+    /// `quick` gets the block from the value on, and the value's length. `general` gets any value that it leaves.
+    #[inline(never)]
+    fn finish<T: Default>(
+        &mut self,
+        Begun { mut values, left }: Begun<T>,
+        quick: impl Fn(&[u8], usize) -> Option<T>,
+        general: impl Fn(&[u8]) -> Option<T>,
+    ) -> Vec<T> {
+        let (fields, dialect) = (self.table.column(self.place), self.table.block.dialect);
         let may_be_quick = !self.spellings.null_words.look_like_values();
-        let values = table.fields(self.place).enumerate().map(|(row, (start, length))| {
-            let (inner_start, inner_length) = within_quotes(bytes, start, length, dialect);
-            match quick(&bytes[inner_start..], inner_length) {
+        for row in BitIndexIterator::new(&left, 0, fields.rows) {
+            let (start, length) = fields.field(row);
+            let (inner_start, inner_length) = within_quotes(fields.bytes, start, length, dialect);
+            values[row] = match quick(&fields.bytes[inner_start..], inner_length) {
                 Some(value) if may_be_quick => value,
-                _ => self.unusual(row, &bytes[start..start + length], &general).unwrap_or_default(),
-            }
-        });
-        values.collect()
+                _ => self.unusual(row, &fields.bytes[start..start + length], &general).unwrap_or_default(),
+            };
+        }
+        values
     }
 
     #[cold]
@@ -254,7 +279,7 @@ impl Parser<'_> {
             return Arc::new(StringViewArray::new(views.into(), buffers, self.nulls()));
         }
         // SAFETY: each view lies within its buffer and has its prefix. Its text is valid UTF-8, having been checked alone
-        // or cut at ASCII characters from a block that was. Checking each again would double the time.
+        // or cut at ASCII characters from a block that was.
         Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, self.nulls()) })
     }
 

@@ -67,24 +67,47 @@ impl<'a> Table<'a> {
         Self { bounds: Cow::Owned(bounds), stride: width + 1, ..table }
     }
 
-    /// Where each of a column's fields starts and how long it is, with any quotes but no line end.
+    pub fn column(&self, column: usize) -> Strided<'_> {
+        let (bounds, is_last) = (self.bounds.get(column..).unwrap_or_default(), column + 1 == self.width);
+        Strided { bytes: &self.block.bytes, bounds, stride: self.stride, rows: self.rows, is_last }
+    }
+
+    /// Each [`Strided::field`] of a column.
     #[inline(always)]
     pub fn fields(&self, column: usize) -> impl ExactSizeIterator<Item = (usize, usize)> {
-        let (bytes, bounds, stride) = (self.block.bytes.as_slice(), &*self.bounds, self.stride);
-        let is_last = column + 1 == self.width;
-        (0..self.rows).map(move |row| {
-            let pair = &bounds[row * stride + column..][..2];
-            let (start, mut length) = (pair[0] as usize, (pair[1] - pair[0]).saturating_sub(1) as usize);
-            while is_last && length > 0 && bytes[start + length - 1] == b'\r' {
-                length -= 1;
-            }
-            (start, length)
-        })
+        let column = self.column(column);
+        (0..self.rows).map(move |row| column.field(row))
     }
 
     /// With its line end.
     pub fn row_bytes(&self, row: usize) -> Range<usize> {
         self.bounds[row * self.stride] as usize..self.bounds[row * self.stride + self.width] as usize
+    }
+}
+
+/// One column's fields.
+#[derive(Clone, Copy)]
+pub(super) struct Strided<'a> {
+    /// Padded.
+    pub bytes: &'a [u8],
+    /// From the first field's start on.
+    pub bounds: &'a [u32],
+    pub stride: usize,
+    pub rows: usize,
+    /// Whether a carriage return after a field belongs to the line end.
+    pub is_last: bool,
+}
+
+impl Strided<'_> {
+    /// Where a field starts and how long it is, with any quotes but no line end.
+    #[inline(always)]
+    pub fn field(&self, row: usize) -> (usize, usize) {
+        let pair = &self.bounds[row * self.stride..][..2];
+        let (start, mut length) = (pair[0] as usize, (pair[1] - pair[0]).saturating_sub(1) as usize);
+        while self.is_last && length > 0 && self.bytes[start + length - 1] == b'\r' {
+            length -= 1;
+        }
+        (start, length)
     }
 }
 

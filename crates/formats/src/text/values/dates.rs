@@ -4,7 +4,7 @@ use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
 use chrono::{NaiveDate, Timelike};
 use serde::{Deserialize, Serialize};
 
-use super::numbers::{Number, digits, split_digits};
+use super::numbers::{Number, digit_pairs, split_digits};
 
 pub(in crate::text) const ISO: &str = "%Y-%m-%d";
 const NANOS_IN_SECOND: i64 = 1_000_000_000;
@@ -68,17 +68,25 @@ impl DateFormat {
         items.iter().any(is_year).then(|| Self { text: text.to_owned(), items, is_plain_date, is_iso: text == ISO })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, text: &[u8]) -> Option<Moment> {
-        let (days, rest) = match text
-            .split_first_chunk()
-            .filter(|_| self.is_iso)
-            .and_then(|(date, rest)| Some((iso_date(date)?, rest)))
+        if self.is_iso
+            && let Some((date, rest)) = text.split_first_chunk()
+            && let Some(days) = iso_date(date)
         {
-            Some(found) => found,
-            None if self.is_plain_date => self.date(text)?,
-            None => return self.read_with_chrono(text),
-        };
+            return if rest.is_empty() {
+                Some(Moment { days, nanos: None, offset: None })
+            } else {
+                Self::with_time(days, rest)
+            };
+        }
+        match self.is_plain_date {
+            true => self.date(text).and_then(|(days, rest)| Self::with_time(days, rest)),
+            false => self.read_with_chrono(text),
+        }
+    }
+
+    fn with_time(days: i32, rest: &[u8]) -> Option<Moment> {
         match rest {
             [] => Some(Moment { days, nanos: None, offset: None }),
             [b' ' | b'T', time @ ..] | [b',', b' ', time @ ..] => {
@@ -143,13 +151,34 @@ impl From<DateFormat> for String {
 #[inline(always)]
 fn iso_date(text: &[u8; 10]) -> Option<i32> {
     let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = *text else { return None };
-    let number = digits(u64::from_le_bytes([y1, y2, y3, y4, m1, m2, d1, d2]), 8)? as u32;
-    days(number / 10_000, number / 100 % 100, number % 100)
+    let [century, year, month, day] = digit_pairs(u64::from_le_bytes([y1, y2, y3, y4, m1, m2, d1, d2]))?;
+    days(100 * century + year, month, day)
 }
 
+/// Days since 1970, if there is such a date. Years are taken to begin in March, so that leap days come last.
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    Some(NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days())
+    /// Each month's usual length, and the days from March to it.
+    const MONTHS: [(u32, u32); 12] = [
+        (31, 306),
+        (28, 337),
+        (31, 0),
+        (30, 31),
+        (31, 61),
+        (30, 92),
+        (31, 122),
+        (31, 153),
+        (30, 184),
+        (31, 214),
+        (30, 245),
+        (31, 275),
+    ];
+    let &(length, days_before) = MONTHS.get(month.wrapping_sub(1) as usize)?;
+    if day.wrapping_sub(1) >= length {
+        return Some(NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days());
+    }
+    let years = year + 400 - u32::from(month < 3);
+    Some((365 * years + years / 4 - years / 100 + years / 400 + days_before + day) as i32 - 865_566)
 }
 
 /// Nanoseconds since midnight.

@@ -104,9 +104,16 @@ fn word(window: &[u8; 16], at: usize) -> u64 {
 
 /// The number in the first 1 to 8 bytes of a word.
 #[inline(always)]
-pub(super) fn digits(word: u64, length: usize) -> Option<u64> {
+fn digits(word: u64, length: usize) -> Option<u64> {
     let lanes = (word ^ ZEROS) << (64 - 8 * length);
     (non_digits(lanes) == 0).then(|| fold(lanes))
+}
+
+/// Eight digits as four numbers.
+#[inline(always)]
+pub(super) fn digit_pairs(word: u64) -> Option<[u32; 4]> {
+    let pairs = pairs(word ^ ZEROS);
+    (non_digits(word ^ ZEROS) == 0).then(|| [0, 16, 32, 48].map(|shift| u32::from((pairs >> shift) as u8)))
 }
 
 /// The high bit of each byte that is over 9.
@@ -118,9 +125,13 @@ fn non_digits(lanes: u64) -> u64 {
 /// Joins eight digits into pairs, fours and one number.
 #[inline(always)]
 fn fold(lanes: u64) -> u64 {
-    let pairs = (lanes.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    let fours = (pairs(lanes).wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     fours.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+#[inline(always)]
+fn pairs(lanes: u64) -> u64 {
+    (lanes.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff
 }
 
 /// A number in any spelling, taken apart.

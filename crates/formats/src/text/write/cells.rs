@@ -9,7 +9,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::digits::{self, FOUR_DIGIT_YEARS, MICROS_IN_DAY};
 use super::mask::NumberMask;
-use crate::text::dialect::SEPARATORS;
+use super::quoting::Texts;
 
 pub(super) struct Style {
     pub separator: u8,
@@ -36,22 +36,22 @@ enum Values {
     Dates(ScalarBuffer<i32>),
     Timestamps(ScalarBuffer<i64>),
     Booleans(BooleanArray),
-    Text(StringViewArray),
+    Text(Texts),
 }
 
 impl Cells {
     pub fn new(column: &ArrayRef, style: &Style) -> Result<Self, ArrowError> {
         let values = match Values::direct(column, style)? {
             Some(values) => values,
-            None => Values::Text(as_text(column, style)?),
+            None => Values::Text(Texts::new(as_text(column, style)?)),
         };
         Ok(Self { nulls: column.logical_nulls().filter(|nulls| nulls.null_count() > 0), values, rows: column.len() })
     }
 
-    /// With separators, and with every byte of text a quote that must be doubled.
+    /// With separators.
     pub fn most_bytes(&self) -> usize {
         match &self.values {
-            Values::Text(text) => text.views().iter().map(|&view| 2 * (view as u32 as usize) + 3).sum(),
+            Values::Text(text) => text.most_bytes(),
             _ => 27 * self.rows,
         }
     }
@@ -60,7 +60,7 @@ impl Cells {
 impl Values {
     fn direct(column: &ArrayRef, style: &Style) -> Result<Option<Self>, ArrowError> {
         if let Some(text) = column.as_string_view_opt() {
-            return Ok(Some(Self::Text(text.clone())));
+            return Ok(Some(Self::Text(Texts::new(text.clone()))));
         }
         // These paths never quote.
         if b"+-.: ".contains(&style.separator) {
@@ -127,79 +127,13 @@ pub(super) fn write_rows(columns: &[Cells], rows: usize, style: &Style, buffer: 
                     Values::Timestamps(values) => digits::timestamp(values[row], &mut out),
                     Values::Booleans(values) if values.value(row) => out.put(*b"true", 4),
                     Values::Booleans(_) => out.put(*b"false", 5),
-                    Values::Text(values) => text(values, row, style, &mut out),
+                    Values::Text(values) => values.write(row, style, &mut out),
                 }
             }
             out.put([style.separator], 1);
         }
         out.buffer[out.at - 1] = b'\n';
     }
-    out.at
-}
-
-/// Copies first and looks afterwards, 16 bytes at a time, since few values need quotes.
-#[inline(always)]
-fn text(values: &StringViewArray, row: usize, style: &Style, out: &mut Cursor) {
-    let (view, start) = (values.views()[row], out.at);
-    let length = view as u32 as usize;
-    let mut is_special = length == 0;
-    if length <= 12 {
-        let chunk = (view >> 32).to_le_bytes();
-        is_special |= has_special(chunk, style.separator);
-        out.put(chunk, length);
-    } else {
-        let value = values.value(row).as_bytes();
-        let last: [u8; 16] = match value.last_chunk() {
-            Some(&last) => {
-                for &chunk in value.as_chunks::<16>().0 {
-                    is_special |= has_special(chunk, style.separator);
-                    out.put(chunk, 16);
-                }
-                out.buffer[start + length - 16..][..16].copy_from_slice(&last);
-                last
-            }
-            None => {
-                let mut halves = [0; 16];
-                halves[..8].copy_from_slice(&value[..8]);
-                halves[8..].copy_from_slice(&value[length - 8..]);
-                out.buffer[start..][..8].copy_from_slice(&halves[..8]);
-                out.buffer[start + length - 8..][..8].copy_from_slice(&halves[8..]);
-                halves
-            }
-        };
-        is_special |= has_special(last, style.separator);
-        out.at = start + length;
-    }
-    // The header of one column does not show the separator, so a reader must not find any in the values.
-    if style.quotes && (is_special || (style.is_one_column && has_any_separator(&out.buffer[start..out.at]))) {
-        out.at = start + quoted(values.value(row).as_bytes(), &mut out.buffer[start..]);
-    }
-}
-
-/// Written without short cuts, so that it compiles to four vector comparisons.
-#[inline(always)]
-fn has_special(chunk: [u8; 16], separator: u8) -> bool {
-    chunk
-        .iter()
-        .fold(false, |found, &byte| found | (byte == separator) | (byte == b'"') | (byte == b'\n') | (byte == b'\r'))
-}
-
-fn has_any_separator(value: &[u8]) -> bool {
-    value.iter().any(|byte| SEPARATORS.contains(byte))
-}
-
-#[inline(never)]
-fn quoted(value: &[u8], buffer: &mut [u8]) -> usize {
-    let mut out = Cursor { buffer, at: 0 };
-    out.put(*b"\"", 1);
-    let mut rest = value;
-    while let Some(quote) = memchr::memchr(b'"', rest) {
-        out.put_slice(&rest[..=quote]);
-        out.put(*b"\"", 1);
-        rest = &rest[quote + 1..];
-    }
-    out.put_slice(rest);
-    out.put(*b"\"", 1);
     out.at
 }
 
@@ -211,7 +145,7 @@ pub(super) struct Cursor<'a> {
 
 impl Cursor<'_> {
     /// How far past the last value [`Cursor::put`] may write.
-    pub const SLACK: usize = 32;
+    pub const SLACK: usize = 64;
 
     /// Keeps the first `length` bytes. A copy of fixed size is one instruction, where any other is a call.
     #[inline(always)]

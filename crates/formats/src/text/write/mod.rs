@@ -3,6 +3,7 @@
 mod cells;
 mod digits;
 mod mask;
+mod quoting;
 
 use std::io::Write;
 use std::path::Path;
