@@ -5,6 +5,7 @@ mod check;
 mod checked;
 mod ir;
 pub mod library;
+pub mod macros;
 pub mod missing;
 pub mod native;
 mod passes;

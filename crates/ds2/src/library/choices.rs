@@ -135,3 +135,15 @@ fn delay<T>(value: T, depth: usize, earlier: &mut VecDeque<T>) -> Option<T> {
     earlier.push_back(value);
     if earlier.len() > depth { earlier.pop_front() } else { None }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lag_gives_what_its_own_call_was_given_before() {
+        let mut earlier = VecDeque::new();
+        let differences = [1.0, 4.0, 9.0, 16.0].map(|value| dif2(value, Memo(&mut earlier)).to_string());
+        assert_eq!(differences, ["NaN", "NaN", "8", "12"]);
+    }
+}

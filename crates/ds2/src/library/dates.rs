@@ -9,7 +9,7 @@ use super::calendar::{self, DAY_SECONDS, civil, date_of, full_year, split};
 use super::{Context, Informat};
 use crate::missing::MISSING;
 use crate::native::{Date, Time, Timestamp, functions};
-use crate::value::{MICROS_PER_SECOND, SECONDS_PER_DAY, Value};
+use crate::value::{EPOCH_DAYS, MICROS_PER_SECOND, SECONDS_PER_DAY, Value};
 
 const DAY_MICROS: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
 /// The years 1 to 9999, in days since 1970.
@@ -213,7 +213,10 @@ functions! {
     fn to_date(value: Value) -> Date {
         Date(match value {
             Value::Timestamp(micros) => Some(micros.div_euclid(DAY_MICROS)),
-            _ => whole(number(value, Informat::ISO_DATE).floor()).map(calendar::to_epoch_days),
+            Value::Text(text) if let Some(date) = Informat::ISO_DATE.read_number(text) => {
+                whole(date).map(calendar::to_epoch_days)
+            }
+            _ => whole(value.to_double().floor()).map(|date| date - EPOCH_DAYS),
         }.filter(|days| ANSI_DAYS.contains(days)))
     }
 
@@ -221,20 +224,22 @@ functions! {
     fn to_time(value: Value) -> Time {
         Time(match value {
             Value::Timestamp(micros) => Some(micros.rem_euclid(DAY_MICROS)),
-            _ => micros(number(value, Informat::ISO_TIME)),
+            Value::Text(text) if let Some(seconds) = Informat::ISO_TIME.read_number(text) => micros(seconds),
+            _ => micros(value.to_double()),
         })
     }
 
     /// A SAS datetime, a DATE or ISO text as a TIMESTAMP.
-    fn to_timestamp(value: Value) -> Timestamp {
-        match value {
-            Value::Timestamp(micros) => Timestamp(Some(micros)),
-            Value::Date(days) => Timestamp(days.checked_mul(DAY_MICROS)),
-            _ => {
-                let (date, seconds) = split(number(value, Informat::ISO_DATETIME));
-                intts(Timestamp(to_date(Value::Double(date)).0.map(|days| days * DAY_MICROS)), seconds)
+    pub fn to_timestamp(value: Value) -> Timestamp {
+        let (days, seconds) = match value {
+            Value::Timestamp(micros) => return Timestamp(Some(micros)),
+            Value::Date(days) => (Some(days), 0.0),
+            Value::Text(text) if let Some(moment) = Informat::ISO_DATETIME.read_number(text) => {
+                (whole(split(moment).0).map(calendar::to_epoch_days), split(moment).1)
             }
-        }
+            _ => (to_date(Value::Double(split(value.to_double()).0)).0, split(value.to_double()).1),
+        };
+        intts(Timestamp(days.and_then(|days| days.checked_mul(DAY_MICROS))), seconds)
     }
 
     /// A DATE some days later.
@@ -252,13 +257,6 @@ functions! {
 #[inline]
 fn part(date: f64, of: impl Fn(NaiveDate) -> u32) -> f64 {
     civil(date).map_or(MISSING, |day| of(day).into())
-}
-
-fn number(value: Value, informat: Informat) -> f64 {
-    match value {
-        Value::Text(text) => informat.read_number(text).unwrap_or_else(|| value.to_double()),
-        _ => value.to_double(),
-    }
 }
 
 fn whole(number: f64) -> Option<i64> {

@@ -2,24 +2,38 @@
 //! [`functions!`](crate::native::functions); `crate::native` says which Rust types stand for what.
 
 pub mod calendar;
+mod caller;
 mod characters;
 mod choices;
 mod dates;
+mod distributions;
+mod encodings;
+mod finance;
 mod formats;
 mod informats;
+mod intervals;
+mod laws;
 mod notation;
 mod numbers;
+mod patterns;
+mod random;
 mod search;
+mod special;
 mod statistics;
+#[cfg(test)]
+mod tests;
 mod text;
 mod words;
 
 use std::sync::LazyLock;
 
+pub(crate) use caller::{Caller, argument_types};
 use foldhash::HashMap;
-pub use formats::{Format, write_best, write_plain};
+pub use formats::{End, Format, Key, Label, LabelledRange, UserFormat, UserFormats, write_best, write_plain};
 pub use informats::Informat;
-use penstock_base::{Diagnostic, Result};
+pub use notation::Entry;
+pub use patterns::{Groups, Pattern};
+use penstock_base::{Cancel, Diagnostic, Result};
 
 use crate::native::Function;
 
@@ -31,12 +45,19 @@ const GROUPS: &[(&str, &[Function])] = &[
     ("Text", text::FUNCTIONS),
     ("Words", words::FUNCTIONS),
     ("Searching", search::FUNCTIONS),
+    ("Regular expressions", patterns::FUNCTIONS),
+    ("Digests and escapes", encodings::FUNCTIONS),
     ("Writing values as text", formats::FUNCTIONS),
     ("Reading values from text", informats::FUNCTIONS),
     ("Missing values and choices", choices::FUNCTIONS),
     ("Arithmetic", numbers::FUNCTIONS),
     ("Statistics", statistics::FUNCTIONS),
     ("Dates and times", dates::FUNCTIONS),
+    ("Intervals and time zones", intervals::FUNCTIONS),
+    ("Special functions", special::FUNCTIONS),
+    ("Probability", distributions::FUNCTIONS),
+    ("Random numbers", random::FUNCTIONS),
+    ("Finance", finance::FUNCTIONS),
 ];
 
 /// What a function may know of the run.
@@ -48,10 +69,24 @@ pub struct Context {
     pub seed: u64,
     /// Which copy of a thread this is, from 0, so that each can draw its own random numbers.
     pub copy: usize,
+    /// Tells apart the blocks of a run, so that two do not draw the same random numbers.
+    pub step: usize,
+    pub formats: UserFormats,
+    /// Ends a `sleep`.
+    pub cancel: Cancel,
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> + Clone {
     GROUPS.iter().flat_map(|(_, functions)| *functions)
+}
+
+/// The built-in formats, for completion and the manual.
+pub fn all_formats() -> impl Iterator<Item = Entry<()>> {
+    formats::entries().map(Entry::described)
+}
+
+pub fn all_informats() -> impl Iterator<Item = Entry<()>> {
+    informats::entries().map(Entry::described)
 }
 
 /// The functions of this lower-case name. The first that needs the least conversion of its arguments is called.

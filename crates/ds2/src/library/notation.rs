@@ -76,11 +76,15 @@ pub struct Entry<Action> {
     /// The least, the default and the greatest. A default of 0 means as wide as the text.
     pub widths: [usize; 3],
     pub doc: &'static str,
-    pub action: Action,
+    pub(super) action: Action,
 }
 
 impl<Action> Entry<Action> {
-    pub fn width(&self, notation: &Notation) -> Result<usize> {
+    pub(super) fn described(&self) -> Entry<()> {
+        Entry { names: self.names, widths: self.widths, doc: self.doc, action: () }
+    }
+
+    pub(super) fn width(&self, notation: &Notation) -> Result<usize> {
         let [narrowest, default, widest] = self.widths;
         notation.check(narrowest, widest)?;
         Ok(notation.width.unwrap_or(default))

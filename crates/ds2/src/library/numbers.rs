@@ -110,7 +110,7 @@ with_plain_functions! {
 
     /// The nearest integer if it is within 1e-12, else the number itself.
     pub fn fuzz(x: f64) -> f64 {
-        let nearest = (x + 0.5).floor();
+        let nearest = x.round_ties_even() + 0.0;
         if (x - nearest).abs() < FUZZ { nearest } else { x + 0.0 }
     }
 

@@ -101,7 +101,7 @@ functions! {
     fn substrn(text: &str, position: f64, length: Option<f64>) -> &str {
         let end = length.map_or(f64::MAX, |length| position.trunc() + length.trunc());
         let start = position.trunc().max(1.0);
-        if position.is_nan() || end <= start { "" } else { substr(text, start, Some(end - start)) }
+        if end.is_nan() || position.is_nan() || end <= start { "" } else { substr(text, start, Some(end - start)) }
     }
 
     /// Like `substr`, but padded with blanks to the length asked for.
@@ -132,6 +132,12 @@ functions! {
         out.extend([before, replacement.unwrap_or(""), &rest[offset(rest, length as usize)..]]);
         check_length(out.len())?;
         Ok(out)
+    }
+
+    /// The same, replacing as many characters as the replacement has.
+    #[names("kupdate")]
+    fn kupdate_in_place<'a>(text: &str, position: f64, replacement: &str, out: &'a mut String) -> Result<&'a str> {
+        kupdate(text, position, lengthc(replacement) as f64, Some(replacement), out)
     }
 
     /// The characters in reverse order, so that trailing blanks come first.

@@ -50,7 +50,7 @@ functions! {
 
     /// The position of a whole word, or 0. Words are separated by blanks unless other delimiters are given.
     fn indexw(text: &str, word: &str, delimiters: Option<&str>) -> usize {
-        let delimiters = CharacterSet::new(delimiters.map_or(" ", or_blank), Modifiers::default());
+        let delimiters = CharacterSet::new(or_blank(delimiters.map_or("", trim_end)), Modifiers::default());
         let word = word.trim_matches(|character| delimiters.contains(character));
         if trim(word).is_empty() {
             return usize::from(trim(text).is_empty());

@@ -142,13 +142,7 @@ impl Digits {
             if !is_pointed && count > 3 {
                 continue;
             }
-            let whole_digits = if is_pointed {
-                1
-            } else if self.point > 0 {
-                count
-            } else {
-                rounded.length as i32
-            };
+            let whole_digits = if is_pointed { 1 } else { rounded.length as i32 };
             let exponent = rounded.point - whole_digits;
             if is_pointed || whole_digits as usize + 1 + buffer.format(exponent).len() <= room {
                 let mantissa = rounded.shifted(-exponent);

@@ -6,16 +6,20 @@ mod numbers;
 mod spelled;
 mod text;
 mod times;
+mod user;
+mod value_statement;
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate, Timelike};
 use penstock_base::{Diagnostic, Result};
 
 use self::digits::Digits;
+pub use self::user::{End, Key, Label, LabelledRange, UserFormat, UserFormats};
 use super::Context;
 use super::characters::{offset, push_blanks, trim};
-use super::notation::{Alignment, Entry, Notation};
+use super::notation::{Alignment, Entry, MAX_WIDTH, Notation};
 use crate::missing;
 use crate::native::{Parse, Parsed, functions};
 use crate::value::{MICROS_PER_SECOND, Value};
@@ -41,9 +45,15 @@ functions! {
 /// A format such as `8.2` or `$char10.`, perhaps followed by `-l`, `-c` or `-r`.
 #[derive(Clone, Debug)]
 pub struct Format {
-    writer: Writer,
+    style: Style,
     size: Size,
     alignment: Option<Alignment>,
+}
+
+#[derive(Clone, Debug)]
+enum Style {
+    BuiltIn(Writer),
+    Defined(Arc<UserFormat>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +80,10 @@ pub(super) fn entries() -> impl Iterator<Item = &'static Entry<Writer>> {
     [numbers::FORMATS, spelled::FORMATS, dates::FORMATS, times::FORMATS, text::FORMATS].into_iter().flatten()
 }
 
+fn built_in(name: &str) -> Option<Entry<Writer>> {
+    entries().find(|entry| entry.names.contains(&name)).copied().or_else(|| dates::with_separator(name))
+}
+
 impl Parse for Format {
     fn parse(text: &str, context: &Context) -> Result<Self> {
         Self::new(Notation::read(text)?, context)
@@ -77,20 +91,26 @@ impl Parse for Format {
 }
 
 impl Format {
-    fn new(notation: Notation, _: &Context) -> Result<Self> {
+    fn new(notation: Notation, context: &Context) -> Result<Self> {
         let name = notation.name.as_str();
-        let named = entries().find(|entry| entry.names.contains(&name)).copied();
-        let Some(entry) = named.or_else(|| dates::with_separator(name)) else {
-            let known = entries().flat_map(|entry| entry.names).copied();
+        let (style, width) = if let Some(entry) = built_in(name) {
+            (Style::BuiltIn(entry.action), entry.width(&notation)?)
+        } else if let Some(defined) = context.formats.get(name) {
+            notation.check(1, MAX_WIDTH)?;
+            (Style::Defined(defined.clone()), notation.width.unwrap_or(defined.default_width))
+        } else {
+            let known = entries().flat_map(|entry| entry.names).copied().chain(context.formats.names());
             return Err(Diagnostic::invalid(format!("there is no format `{name}.`")).suggest(name, known));
         };
-        let size = Size { width: entry.width(&notation)?, decimals: notation.decimals };
-        Ok(Self { writer: entry.action, size, alignment: notation.alignment })
+        Ok(Self { style, size: Size { width, decimals: notation.decimals }, alignment: notation.alignment })
     }
 
     /// Whether it is for text, as `$10.` is.
     pub fn is_text(&self) -> bool {
-        matches!(self.writer, Writer::Text(_) | Writer::Bytes(_))
+        match &self.style {
+            Style::BuiltIn(writer) => matches!(writer, Writer::Text(_) | Writer::Bytes(_)),
+            Style::Defined(format) => format.is_text,
+        }
     }
 
     /// The characters that it writes, unless that depends on the value.
@@ -100,39 +120,22 @@ impl Format {
 
     /// Appends the value, which is converted if the format is for another type.
     pub fn write(&self, value: Value, out: &mut String) {
-        let (start, size) = (out.len(), self.size);
-        match (self.writer, value) {
-            (Writer::Text(write), Value::Text(text)) => write(text, size, out),
-            (Writer::Bytes(write), Value::Text(text)) => write(text.as_bytes(), size, out),
-            (Writer::Bytes(write), Value::Binary(bytes)) => write(bytes, size, out),
-            (Writer::Text(_) | Writer::Bytes(_), _) => {
-                let mut text = String::new();
-                write_plain(value, &mut text);
-                return self.write(Value::Text(&text), out);
+        let (start, width) = (out.len(), self.size.width);
+        let (is_number, is_right_aligned) = match &self.style {
+            Style::BuiltIn(writer) => {
+                writer.write(value, self.size, out);
+                (!self.is_text(), !self.is_text() && !matches!(writer, Writer::Words(_)))
             }
-            (Writer::Exact(write), Value::Integer(whole)) => write(Digits::of_decimal(whole.into(), 0), size, out),
-            (Writer::Exact(write), Value::Decimal { digits, scale }) => {
-                write(Digits::of_decimal(digits, scale), size, out);
+            Style::Defined(format) => {
+                let is_number = format.write(value, width, out);
+                (is_number, is_number)
             }
-            (writer, _) => match (writer, value.to_double()) {
-                (_, number) if !number.is_finite() => write_missing(number, out),
-                (Writer::Exact(write), number) => write(Digits::of_double(number), size, out),
-                (Writer::Number(write) | Writer::Words(write), number) => write(number, size, out),
-                (Writer::Date(layouts), number) => layouts.write(number, size.width, out),
-                (Writer::Text(_) | Writer::Bytes(_), _) => {}
-            },
+        };
+        if is_number && (out.len() == start || out.len() - start > width && out[start..].chars().count() > width) {
+            out.truncate(start);
+            out.extend(std::iter::repeat_n('*', width));
         }
-        let mut natural = Alignment::Left;
-        if !self.is_text() {
-            if out.len() == start || out[start..].chars().count() > size.width {
-                out.truncate(start);
-                out.extend(std::iter::repeat_n('*', size.width));
-            }
-            if !matches!(self.writer, Writer::Words(_)) {
-                natural = Alignment::Right;
-            }
-        }
-        self.fit(start, natural, out);
+        self.fit(start, if is_right_aligned { Alignment::Right } else { Alignment::Left }, out);
     }
 
     /// Cuts or pads what was written from `start` on.
@@ -152,6 +155,29 @@ impl Format {
         };
         insert_copies(out, start, BLANKS, before);
         push_blanks(out, spare - before);
+    }
+}
+
+impl Writer {
+    fn write(self, value: Value, size: Size, out: &mut String) {
+        match (self, value) {
+            (Self::Text(write), Value::Text(text)) => write(text, size, out),
+            (Self::Bytes(write), Value::Text(text)) => write(text.as_bytes(), size, out),
+            (Self::Bytes(write), Value::Binary(bytes)) => write(bytes, size, out),
+            (Self::Text(_) | Self::Bytes(_), _) => {
+                let mut text = String::new();
+                write_plain(value, &mut text);
+                self.write(Value::Text(&text), size, out);
+            }
+            (Self::Exact(write), Value::Integer(whole)) => write(Digits::of_decimal(whole.into(), 0), size, out),
+            (Self::Exact(write), Value::Decimal { digits, scale }) => {
+                write(Digits::of_decimal(digits, scale), size, out)
+            }
+            _ if !value.to_double().is_finite() => write_missing(value.to_double(), out),
+            (Self::Exact(write), _) => write(Digits::of_double(value.to_double()), size, out),
+            (Self::Number(write) | Self::Words(write), _) => write(value.to_double(), size, out),
+            (Self::Date(layouts), _) => layouts.write(value.to_double(), size.width, out),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Formats for text.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::Writer::{self, Bytes, Text};
 use super::numbers::write_bits;
 use crate::library::characters::{lower, trim_end, upper};
@@ -24,6 +26,8 @@ pub const FORMATS: &[Entry<Writer>] = entries! {
     "$revers" [1, 0, MAX_WIDTH] => Text(|text, _, out| out.extend(trim_end(text).chars().rev()));
     /// Each byte as two hexadecimal digits.
     "$hex" [1, 0, MAX_WIDTH] => Bytes(|bytes, _, out| write_hexadecimal(bytes, out));
+    /// The bytes in Base64.
+    "$base64x" [1, 0, MAX_WIDTH] => Bytes(|bytes, _, out| BASE64_STANDARD.encode_string(bytes, out));
     /// Each byte as three octal digits.
     "$octal" [1, 0, MAX_WIDTH] => Bytes(|bytes, _, out| write_bytes(bytes, 3, 3, out));
     /// Each byte as eight binary digits.

@@ -62,8 +62,15 @@ struct Clock {
 impl Clock {
     fn new(seconds: f64, decimals: usize) -> Self {
         let scale = 10_u64.pow(decimals.min(MOST_DECIMALS) as u32);
-        let fraction = (seconds.fract() * scale as f64 + 0.5) as u64;
-        Self { whole: (seconds as u64).saturating_add(fraction / scale), fraction: fraction % scale, decimals }
+        // SAS scales the whole time, which decides the way that a near half goes. A long time would overflow.
+        let apart = if seconds * (scale as f64) < 1e15 { 0.0 } else { seconds.trunc() };
+        let ticks = ((seconds - apart) * scale as f64 + 0.5) as u64;
+        Self { whole: (apart as u64).saturating_add(ticks / scale), fraction: ticks % scale, decimals }
+    }
+
+    fn cut_to(self, decimals: usize) -> Self {
+        let dropped = self.decimals.min(MOST_DECIMALS).saturating_sub(decimals);
+        Self { fraction: self.fraction / 10_u64.pow(dropped as u32), decimals: self.decimals.min(decimals), ..self }
     }
 
     /// Rounding never moves a datetime to the next day.
@@ -151,13 +158,12 @@ fn write_datetime_with_half(moment: f64, size: Size, out: &mut String) {
 }
 
 fn write_day_and_clock(moment: f64, Size { width, decimals }: Size, has_half: bool, out: &mut String) {
-    let Some((day, clock)) = day_and_clock(moment, decimals.min(width.saturating_sub(17))) else { return };
+    let Some((day, clock)) = day_and_clock(moment, if width < 17 { 0 } else { decimals }) else { return };
     let end = out.len() + width;
     write_layout(day, if width == 9 || width >= 19 + decimals { "dBY" } else { "dBy" }, None, out);
     if width >= 10 && out.len() < end {
-        // One column past the seconds holds just the point, and the seconds are then not rounded.
-        let has_bare_point = width == 17 && decimals > 0;
-        let clock = if has_bare_point { Clock::new(calendar::split(moment).1.floor(), 0) } else { clock };
+        // Decimals that do not fit are cut off, which may leave a bare point.
+        let (clock, has_bare_point) = (clock.cut_to(width.saturating_sub(17)), width == 17 && decimals > 0);
         let (clock, half) = if has_half { clock.with_half() } else { (clock, "") };
         out.push(':');
         clock.write(2, 2, end - out.len(), out);

@@ -3,6 +3,7 @@
 mod dates;
 mod numbers;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use penstock_base::{Diagnostic, Result};
 
 use super::Context;
@@ -69,6 +70,8 @@ const TEXT_INFORMATS: &[Entry<Reader>] = entries! {
     "$quote" [1, 0, MAX_WIDTH] => Reader::Text(|text, out| out.push_str(dequote(trim_start(text), &mut String::new())));
     /// Two hexadecimal digits for each byte.
     "$hex" [1, 0, MAX_WIDTH] => Reader::Text(|text, out| push_decoded(bytes_of_digits(text, 2, 16), out));
+    /// Base64.
+    "$base64x" [1, 0, MAX_WIDTH] => Reader::Text(|text, out| push_decoded(BASE64_STANDARD.decode(trim(text)).ok(), out));
     /// Three octal digits for each byte.
     "$octal" [1, 0, MAX_WIDTH] => Reader::Text(|text, out| push_decoded(bytes_of_digits(text, 3, 8), out));
     /// Eight binary digits for each byte.
@@ -155,7 +158,7 @@ impl Informat {
     }
 }
 
-fn bytes_of_digits(text: &str, digits: usize, radix: u32) -> Option<Vec<u8>> {
+pub(super) fn bytes_of_digits(text: &str, digits: usize, radix: u32) -> Option<Vec<u8>> {
     trim(text)
         .as_bytes()
         .chunks(digits)
