@@ -11,14 +11,13 @@ use arrow::compute::filter_record_batch;
 use penstock_base::{Result, SpillFile, batch};
 use penstock_plan::{Context, ExchangeId, Output, Received, Source, Task, Wiring};
 
-use super::send::{Partition, Route};
+use super::send::{Partition, Route, TABLE_ROW_BYTES};
 use super::squeeze;
 use crate::order;
 use crate::scatter::{self, Pending, Piece};
 
 /// How often a row may be read, on average, for the sake of smaller shares.
 const MOST_READINGS: usize = 4;
-const LEAST_ROW_BYTES: usize = 48;
 
 /// What is done with the rows of each share.
 pub trait Work: Send + Sync {
@@ -200,17 +199,16 @@ impl<W: Work> Source for Gather<W> {
             self.exchanges().flat_map(|exchange| buckets.clone().map(move |index| bucket(exchange, index))).sum()
         };
         let bytes = bytes_read(1);
-        // Squeezed rows are small, but their tables are not.
         let rows: usize =
             self.exchanges().flat_map(|id| context.received(id).all_blocks()).map(|block| block.rows).sum();
-        let weight = bytes.max(rows * LEAST_ROW_BYTES);
+        let weight = bytes.max(rows * TABLE_ROW_BYTES);
         let mut shares =
             weight.div_ceil(scatter::cached_bytes(settings)).next_power_of_two().min(self.partition.most_parts);
         while bytes_read(shares) > bytes * MOST_READINGS {
             shares /= 2;
         }
         // A task takes several shares, so that what it writes is not in small pieces.
-        let tasks = weight.div_ceil(scatter::group_bytes(settings)).max(settings.threads * 2).next_power_of_two();
+        let tasks = bytes.div_ceil(scatter::group_bytes(settings)).max(settings.threads * 2).next_power_of_two();
         Ok(tasks.min(*self.shares.get_or_init(|| shares)))
     }
 

@@ -40,6 +40,8 @@ pub struct Groups<'a> {
     recipe: &'a Recipe,
     table: KeyTable,
     accumulators: Vec<Box<dyn Accumulator>>,
+    /// The fewest groups that the accumulators make room for, so that they seldom move.
+    room: usize,
     /// Where each group first appeared.
     positions: Vec<i64>,
     /// The group of each row of the latest batch.
@@ -48,10 +50,11 @@ pub struct Groups<'a> {
 
 impl<'a> Groups<'a> {
     pub fn new(recipe: &'a Recipe, expected: usize) -> Self {
-        let table = KeyTable::with_capacity(recipe.keys.iter().map(|key| key.data_type().clone()), expected);
+        let room = expected + expected / 16;
+        let table = KeyTable::with_capacity(recipe.keys.iter().map(|key| key.data_type().clone()), room);
         let new = |call: &Call| accumulators::new(&call.function, &call.argument_type, call.result.data_type());
         let accumulators = recipe.calls.iter().map(new).collect();
-        Self { recipe, table, accumulators, positions: Vec::new(), ids: Vec::new() }
+        Self { recipe, table, accumulators, room, positions: Vec::new(), ids: Vec::new() }
     }
 
     /// With no keys, there is always one.
@@ -86,7 +89,7 @@ impl<'a> Groups<'a> {
             if call.input != input {
                 continue;
             }
-            accumulator.resize(groups);
+            accumulator.resize(groups.max(self.room));
             if is_partial {
                 accumulator.merge(&self.ids, &mut state)?;
                 continue;

@@ -12,6 +12,9 @@ use super::squeeze::Squeeze;
 use crate::scatter::{self, Pending};
 use crate::{keys, order};
 
+/// About what a row takes in a table if its key is new, however narrow the row is.
+pub const TABLE_ROW_BYTES: usize = 96;
+
 /// How rows are parted by key.
 #[derive(Clone)]
 pub struct Partition {
@@ -23,6 +26,8 @@ pub struct Partition {
 
 impl Partition {
     pub fn new(keys: Vec<usize>, estimate: Estimate, settings: &Settings) -> Self {
+        let estimate =
+            Estimate { bytes: estimate.bytes.max(estimate.rows.saturating_mul(TABLE_ROW_BYTES as u64)), ..estimate };
         let for_threads = (settings.threads * 4).next_power_of_two();
         let most_parts = if keys.is_empty() { 1 } else { scatter::bucket_count(estimate, settings).max(for_threads) };
         Self { keys, most_parts }

@@ -83,6 +83,10 @@ impl Column {
 }
 
 impl Text {
+    pub fn buffers(&self) -> &[Buffer] {
+        self.array.data_buffers()
+    }
+
     /// Of a row that is not null.
     pub fn bytes(&self, row: usize) -> &[u8] {
         self.array.value(row)

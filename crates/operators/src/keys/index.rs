@@ -104,13 +104,15 @@ impl Index {
             None if self.len() < self.next_choice => return,
             _ => (self.array, self.next_choice) = (None, self.len() * 2 + 1),
         }
-        let numbers = self.words.chunks(self.width).chain(keys.chunks(self.width)).filter(|key| !is_null(key));
-        let span = numbers.map(|key| key[0] as i64).fold(None, |span: Option<(i64, i64)>, number| {
-            Some(span.map_or((number, number), |(least, most)| (least.min(number), most.max(number))))
-        });
-        let (least, most) = span.unwrap_or_default();
         // With eight places to a key, the array is about twice the size of the slots, and saves reading the keys.
-        if most.abs_diff(least) < count as u64 * 8 {
+        let most_places = count as u64 * 8;
+        let mut numbers = self.words.chunks(self.width).chain(keys.chunks(self.width)).filter(|key| !is_null(key));
+        let first = numbers.next().map_or(0, |key| key[0] as i64);
+        let span = numbers.try_fold((first, first), |(least, most), key| {
+            Some((least.min(key[0] as i64), most.max(key[0] as i64)))
+                .filter(|(least, most)| most.abs_diff(*least) < most_places)
+        });
+        if let Some((least, most)) = span {
             // The margin keeps a rising or falling run of keys from rebuilding the array with every batch.
             let margin = (most - least) / if self.words.is_empty() { 64 } else { 4 };
             let (least, most) = (least.saturating_sub(margin), most.saturating_add(margin));
@@ -125,57 +127,48 @@ impl Index {
 
     fn insert_hashed<const WIDTH: usize>(&mut self, keys: &[u64], ids: &mut [u32]) {
         let width = self.width::<WIDTH>();
-        let mut chunk = Chunk::default();
         for (keys, ids) in keys.chunks(CHUNK * width).zip(ids.chunks_mut(CHUNK)) {
             let mut next = self.words.len() / width;
             if !self.slots.has_room(next + ids.len()) {
                 let room = (next + ids.len()).max(self.expected_keys);
                 self.slots.rebuild(room, self.words.chunks_exact(width).map(hash));
             }
-            let missed = self.guess::<WIDTH>(keys, ids, &mut chunk);
-            for &row in &chunk.missed[..missed] {
-                let (row, key) = (row as usize, &keys[row as usize * width..][..width]);
-                let found = self.slots.find(chunk.hashes[row], |id| same(self.key::<WIDTH>(id), key));
-                ids[row] = found.unwrap_or_else(|vacancy| {
-                    self.slots.fill(vacancy, next as u32);
-                    self.words.extend_from_slice(key);
-                    next += 1;
-                    next as u32 - 1
-                });
+            for row in self.guess::<WIDTH>(keys, ids) {
+                let key = &keys[row * width..][..width];
+                ids[row] =
+                    self.slots.find(hash(key), |id| same(self.key::<WIDTH>(id), key)).unwrap_or_else(|vacancy| {
+                        self.slots.fill(vacancy, next as u32);
+                        self.words.extend_from_slice(key);
+                        next += 1;
+                        next as u32 - 1
+                    });
             }
         }
     }
 
     fn lookup_hashed<const WIDTH: usize>(&self, keys: &[u64], ids: &mut [u32]) {
         let width = self.width::<WIDTH>();
-        let mut chunk = Chunk::default();
         for (keys, ids) in keys.chunks(CHUNK * width).zip(ids.chunks_mut(CHUNK)) {
-            let missed = self.guess::<WIDTH>(keys, ids, &mut chunk);
-            for &row in &chunk.missed[..missed] {
-                let (row, key) = (row as usize, &keys[row as usize * width..][..width]);
-                ids[row] = self.slots.find(chunk.hashes[row], |id| same(self.key::<WIDTH>(id), key)).unwrap_or(ABSENT);
+            for row in self.guess::<WIDTH>(keys, ids) {
+                let key = &keys[row * width..][..width];
+                ids[row] = self.slots.find(hash(key), |id| same(self.key::<WIDTH>(id), key)).unwrap_or(ABSENT);
             }
         }
     }
 
-    /// Finds the keys that are in their own slots, lists the other rows in `chunk`, and gives their number.
+    /// Finds the keys of a chunk that are in their own slots, and gives the other rows.
     #[inline]
-    fn guess<const WIDTH: usize>(&self, keys: &[u64], ids: &mut [u32], chunk: &mut Chunk) -> usize {
+    fn guess<const WIDTH: usize>(&self, keys: &[u64], ids: &mut [u32]) -> Rows {
         let keys = keys.chunks_exact(self.width::<WIDTH>());
-        chunk.hashes.iter_mut().zip(keys.clone()).for_each(|(hashed, key)| *hashed = hash(key));
         let Some(last) = (self.words.len() / self.width::<WIDTH>()).checked_sub(1) else {
-            chunk.missed = std::array::from_fn(|row| row as u16);
-            return ids.len();
+            return Rows(u64::MAX << (CHUNK - ids.len()) >> (CHUNK - ids.len()));
         };
-        self.slots.guess(&chunk.hashes, ids);
-        let mut missed = 0;
-        for (row, (id, key)) in ids.iter_mut().zip(keys).enumerate() {
-            // Where there is no guess, the latest key serves as one.
-            *id = (*id).min(last as u32);
-            chunk.missed[missed % CHUNK] = row as u16;
-            missed += usize::from(!same(self.key::<WIDTH>(*id), key));
+        // Where there is no guess, the latest key serves as one.
+        for (id, key) in ids.iter_mut().zip(keys.clone()) {
+            *id = self.slots.guess(hash(key)).min(last as u32);
         }
-        missed
+        let rows = ids.iter().zip(keys).rev();
+        Rows(rows.fold(0, |missed, (&id, key)| 2 * missed + u64::from(!same(self.key::<WIDTH>(id), key))))
     }
 
     #[inline]
@@ -235,14 +228,17 @@ impl Array {
     }
 }
 
-struct Chunk {
-    hashes: [u64; CHUNK],
-    missed: [u16; CHUNK],
-}
+/// Some rows of a chunk, as bits.
+struct Rows(u64);
 
-impl Default for Chunk {
-    fn default() -> Self {
-        Self { hashes: [0; CHUNK], missed: [0; CHUNK] }
+impl Iterator for Rows {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let row = (self.0 != 0).then(|| self.0.trailing_zeros() as usize);
+        self.0 &= self.0.wrapping_sub(1);
+        row
     }
 }
 
@@ -259,7 +255,11 @@ fn same(one: &[u64], other: &[u64]) -> bool {
 /// Unrelated to the hash that picks buckets, since all the keys of a table may come from one bucket.
 #[inline]
 fn hash(key: &[u64]) -> u64 {
-    const START: u64 = 0x510e_527f_ade6_82d1;
+    // A word equal to one of these hides the word that it is paired with, so they are numbers that no data holds.
+    const START: u64 = 0x51c4_9be3_7d26_a8f5;
+    const PAIRED: u64 = 0xb5ad_4e97_c381_6f2b;
     const FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
-    fold(key.iter().fold(START, |hash, word| fold(hash ^ word, FACTOR)), START)
+    let (pairs, odd) = key.as_chunks();
+    let hash = pairs.iter().fold(START, |hash, [low, high]| fold(hash ^ low, PAIRED ^ high));
+    odd.iter().fold(hash, |hash, word| fold(hash ^ word, FACTOR))
 }

@@ -5,8 +5,8 @@
 
 use super::ABSENT;
 
-/// Enough rows to overlap their cache misses, and few enough that the lines are still in the first cache afterwards.
-pub(super) const CHUNK: usize = 256;
+/// Enough rows to overlap their cache misses, and few enough to mark in one word.
+pub(super) const CHUNK: usize = u64::BITS as usize;
 
 /// Open addressing with linear probing. A slot has an id plus one in the bits of `mask`, and bits of the hash above them.
 #[derive(Default)]
@@ -38,13 +38,11 @@ impl Slots {
         }
     }
 
-    /// Sets each of `ids` to what is in its hash's own slot, if that may be its key, and else to [`ABSENT`].
+    /// What is in the hash's own slot, if that may be its key, and else [`ABSENT`].
     #[inline]
-    pub fn guess(&self, hashes: &[u64], ids: &mut [u32]) {
-        for (id, &hash) in ids.iter_mut().zip(hashes) {
-            let slot = self.slots[self.home(hash)] ^ self.tag(hash);
-            *id = std::hint::select_unpredictable(slot <= self.mask, slot.wrapping_sub(1), ABSENT);
-        }
+    pub fn guess(&self, hash: u64) -> u32 {
+        let slot = self.slots[self.home(hash)] ^ self.tag(hash);
+        std::hint::select_unpredictable(slot <= self.mask, slot.wrapping_sub(1), ABSENT)
     }
 
     #[inline]

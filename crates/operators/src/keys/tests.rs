@@ -122,3 +122,23 @@ fn a_bucket_splits_evenly_under_another_seed() {
         keys = first;
     }
 }
+
+#[test]
+fn views_of_one_buffer_are_told_apart_by_what_they_show() {
+    let rng = &mut Rng::with_seed(0);
+    let (mut table, mut known, mut ids) = (KeyTable::new([DataType::Utf8View]), HashMap::new(), Vec::new());
+    for text in ["abababababababababababababcdefghijklmnop", "the same places now hold other letters.."] {
+        let buffer = arrow::buffer::Buffer::from(text.as_bytes());
+        for _ in 0..4 {
+            let mut builder = arrow::array::StringViewBuilder::new();
+            let block = builder.append_block(buffer.clone());
+            (0..50).for_each(|_| builder.try_append_view(block, rng.u32(..20), rng.u32(12..16)).unwrap());
+            let views = builder.finish();
+            table.insert(&[Arc::new(views.clone())], 50, &mut ids).unwrap();
+            for (text, id) in views.iter().flatten().zip(&ids) {
+                let next = known.len() as u32;
+                assert_eq!(id, known.entry(text.to_owned()).or_insert(next));
+            }
+        }
+    }
+}

@@ -58,6 +58,11 @@ impl Sums {
     /// These cannot overflow, so sums that get nothing else keep their first exponent, which must be 0.
     pub fn add_integers<T: Copy + Into<i128>>(&mut self, ids: &[u32], values: &[T]) {
         const { assert!(size_of::<T>() <= 8) };
+        if let [only] = self.narrow.as_mut_slice() {
+            only.sum += values.iter().map(|&value| value.into()).sum::<i128>();
+            only.count += values.len() as u64;
+            return;
+        }
         for (&id, &value) in ids.iter().zip(values) {
             let narrow = &mut self.narrow[id as usize];
             narrow.sum += value.into();
@@ -76,17 +81,25 @@ impl Sums {
     /// Adds `mantissa * 2^exponent` for each finite value, and the others as they are.
     #[inline]
     pub fn add_parts(&mut self, ids: &[u32], values: &[f64], parts: impl Fn(f64) -> (i64, i32)) {
+        let fits = |narrow: &mut Narrow, value: f64| {
+            let (mantissa, exponent) = parts(value);
+            narrow.count += 1;
+            let shift = std::hint::select_unpredictable(mantissa == 0, 0, (exponent - narrow.exponent) as u32);
+            let sum = narrow.sum.checked_add(i128::from(mantissa) * i128::from(1i64.wrapping_shl(shift)));
+            sum.filter(|_| shift <= 62 && value.is_finite()).map(|sum| narrow.sum = sum).is_some()
+        };
         let mut rows = ids.iter().zip(values);
-        // The inner loop calls nothing, so that all it needs stays in registers.
+        // The inner loops call nothing, so that all they need stays in registers, a lone group's sum included.
         loop {
-            let narrow = self.narrow.as_mut_slice();
-            let misfit = rows.find(|&(&id, &value)| {
-                let (narrow, (mantissa, exponent)) = (&mut narrow[id as usize], parts(value));
-                narrow.count += 1;
-                let shift = std::hint::select_unpredictable(mantissa == 0, 0, (exponent - narrow.exponent) as u32);
-                let sum = narrow.sum.checked_add(i128::from(mantissa) * i128::from(1i64.wrapping_shl(shift)));
-                sum.filter(|_| shift <= 62 && value.is_finite()).map(|sum| narrow.sum = sum).is_none()
-            });
+            let misfit = match self.narrow.as_mut_slice() {
+                [only] => {
+                    let mut copy = *only;
+                    let misfit = rows.find(|&(_, &value)| !fits(&mut copy, value));
+                    *only = copy;
+                    misfit
+                }
+                narrow => rows.find(|&(&id, &value)| !fits(&mut narrow[id as usize], value)),
+            };
             match misfit {
                 None => return,
                 Some((&id, value)) if !value.is_finite() => self.wide_of(id as usize).not_finite += value,
@@ -120,16 +133,26 @@ impl Sums {
         if let Narrow { sum, exponent: 0, wide: u32::MAX, .. } = self.narrow[group] {
             return Some(sum);
         }
+        self.whole_slowly(group)
+    }
+
+    #[cold]
+    fn whole_slowly(&self, group: usize) -> Option<i128> {
         let (sum, exponent) = self.exact(group);
         i128::try_from(sum << exponent.max(0) >> (-exponent).max(0)).ok()
     }
 
     /// The float nearest to the sum over `divisor`.
-    #[inline]
+    #[inline(always)]
     pub fn rounded(&self, group: usize, divisor: u64) -> f64 {
         if let Narrow { sum, exponent, wide: u32::MAX, .. } = self.narrow[group] {
             return rounding::quotient(sum, divisor, exponent);
         }
+        self.rounded_slowly(group, divisor)
+    }
+
+    #[cold]
+    fn rounded_slowly(&self, group: usize, divisor: u64) -> f64 {
         self.not_finite(group).unwrap_or_else(|| {
             let (sum, exponent) = self.exact(group);
             rounding::big_quotient(&sum, &divisor.into(), exponent)

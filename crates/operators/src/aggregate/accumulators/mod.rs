@@ -18,7 +18,7 @@ use penstock_base::{Cancel, Diagnostic, Result};
 use super::{Function, ordered};
 
 pub(super) trait Accumulator {
-    /// Makes room for this many groups, which is never fewer than before.
+    /// Makes room for this many groups, which is never fewer than have had a row.
     fn resize(&mut self, groups: usize);
 
     /// Adds each value to the group with its id. There are no nulls, unless the function

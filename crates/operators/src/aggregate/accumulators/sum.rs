@@ -37,7 +37,13 @@ impl Sum {
     }
 
     /// The sum over `divisor`, with the decimal point in its place.
+    #[inline]
     fn divided(&self, group: usize, divisor: u64) -> f64 {
+        if self.scale == 0 { self.sums.rounded(group, divisor) } else { self.divided_decimal(group, divisor) }
+    }
+
+    #[inline(never)]
+    fn divided_decimal(&self, group: usize, divisor: u64) -> f64 {
         let unit = u32::try_from(self.scale).ok().and_then(|scale| 10u64.checked_pow(scale));
         if let Some(divisor) = unit.and_then(|unit| unit.checked_mul(divisor)) {
             return self.sums.rounded(group, divisor);
