@@ -161,11 +161,12 @@ impl Search<'_> {
         let is_sentence = self.text[above[0].clone()].trim_ascii().iter().any(|byte| b" :#".contains(byte));
         let names_typed_column = header.names.iter().zip(&header.typed).any(|(name, &typed)| typed && is_word(name));
         let has_only_words = !header.names.iter().any(|name| is_typed(name));
+        let is_comment = above.iter().all(|line| self.text[line.start] == b'#');
         let has_rows = !header.typed.is_empty();
         widest < filled
             && ((has_only_words && names_typed_column)
                 || (follows_gap && (filled > 2 || is_sentence && has_rows))
-                || (has_only_words && has_rows && is_sentence && widest == 1 && filled > 2))
+                || (has_only_words && has_rows && is_sentence && widest == 1 && (filled > 2 || is_comment)))
     }
 }
 

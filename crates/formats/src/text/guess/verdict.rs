@@ -6,6 +6,7 @@ use super::evidence::{DECIMAL_MARKS, Dates, Evidence};
 use crate::text::column::{Marks, Reading};
 use crate::text::options::Spellings;
 use crate::text::values::dates::DateFormat;
+use crate::text::values::numbers::Number;
 
 pub(in crate::text) struct Judge<'a> {
     spellings: &'a Spellings,
@@ -51,7 +52,7 @@ impl<'a> Judge<'a> {
         }
         let fitting = dates.count.max(evidence.numbers[marks[0]].count);
         if evidence.is_given_up() || 2 * fitting < evidence.values {
-            return Reading::Text;
+            return self.plain_text(name, evidence.first_word.as_deref().unwrap_or_default());
         }
         let kind = if fitting == dates.count { "date" } else { "number" };
         let reason = match &evidence.first_word {
@@ -138,6 +139,23 @@ impl<'a> Judge<'a> {
             best.truncate(1);
         }
         (best.iter().map(|&format| &self.spellings.date_formats[format]).collect(), evidence.dates[best[0]])
+    }
+
+    /// Says so if the column's first word is what a spreadsheet makes of an amount or a date.
+    fn plain_text(&mut self, name: &str, word: &str) -> Reading {
+        let amount = word.trim_matches(['$', '€', '£', '¥', '%', ' ', '\u{a0}']);
+        if amount != word && DECIMAL_MARKS.iter().any(|&mark| Number::read(amount.as_bytes(), mark).is_some()) {
+            let hint = "remove the sign with `replace` in a Calculate step, and cast what is left".to_owned();
+            return self.stays_text(name, &format!("'{word}' has a unit"), hint);
+        }
+        let day = word.split(' ').next().unwrap_or_default();
+        let formats = ["%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%b-%y"].into_iter().filter_map(DateFormat::new);
+        let fitting: Vec<_> = formats.filter(|format| format.read(day.as_bytes()).is_some()).collect();
+        // Versions such as 1.2.10 are not dates.
+        if fitting.is_empty() || (day.contains('.') && day.len() < 8) {
+            return Reading::Text;
+        }
+        self.stays_text(name, &format!("'{word}' has no century"), either_format(&fitting.iter().collect::<Vec<_>>()))
     }
 
     fn stays_text(&mut self, name: &str, reason: &str, hint: String) -> Reading {

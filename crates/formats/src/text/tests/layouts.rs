@@ -33,6 +33,7 @@ fn a_title_is_left_out_with_a_note() {
         assert_eq!(outcome.detected.title_rows, Some(title.lines().count() as u64));
         assert!(outcome.notes[0].ends_with("left out as a title"));
     }
+    csv("# staff\nname;city\nAl;Rome\n").read().is("name text, city text", &["Al|Rome"]);
     csv("GDP\n\nland,2020,2021\nfr,1,2\n").read().is("land text, 2020 integer, 2021 integer", &["fr|1|2"]);
 }
 

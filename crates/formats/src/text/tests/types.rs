@@ -46,6 +46,8 @@ fn what_is_ambiguous_stays_text_with_a_note() {
     for (values, reason) in [
         (&["01/02/2024", "03/04/2024"][..], "its dates could be day-first or month-first"),
         (&["1,234", "5"], "its commas could mark decimals or thousands"),
+        (&["$1,200.50", "$3"], "'$1,200.50' has a unit"),
+        (&["1/31/24"], "'1/31/24' has no century"),
         (&["1", "2", "tbd"], "'tbd' is not a number"),
         (&["2024-01-31", "2024-02-30"], "'2024-02-30' is not a date"),
         (&["2024-01-31 10:00Z", "2024-01-31 10:00"], "only some of its times have a zone"),
@@ -62,6 +64,8 @@ fn what_is_ambiguous_stays_text_with_a_note() {
 fn other_columns_or_settings_settle_what_is_ambiguous() {
     csv("a;b;c\n1,234;1.234;0,5\n").read().is("a float, b integer, c float", &["1.234|1234|0.5"]);
     column(&["1,234"]).with(|options| options.decimal_mark = Some(".".into())).read().is("v integer", &["1234"]);
+    let case = column(&["1/31/69 9:30 PM", "1/1/70"]).with(|options| options.date_format = Some("%m/%d/%y".into()));
+    case.read().is("v timestamp", &["2069-01-31T21:30:00", "1970-01-01T00:00:00"]);
     let case = csv("a,b,c\n01/02/24,2024-03-04,20240506 0708\n").with(|options| {
         (options.date_format, options.timestamp_format) = (Some("%d/%m/%y".into()), Some("%Y%m%d %H%M".into()));
     });

@@ -63,7 +63,7 @@ impl DateFormat {
             matches!(
                 item,
                 Item::OwnedLiteral(_) | Item::OwnedSpace(_) | Item::Fixed(Fixed::ShortMonthName | Fixed::LongMonthName)
-            ) || matches!(item, Item::Numeric(Numeric::Year | Numeric::Month | Numeric::Day, _))
+            ) || matches!(item, Item::Numeric(Numeric::Year | Numeric::YearMod100 | Numeric::Month | Numeric::Day, _))
         });
         items.iter().any(is_year).then(|| Self { text: text.to_owned(), items, is_plain_date, is_iso: text == ISO })
     }
@@ -106,6 +106,8 @@ impl DateFormat {
         for item in &self.items {
             match item {
                 Item::Numeric(Numeric::Year, _) => year = take_number(&mut text, 4, 4)?,
+                // From 1970 to 2069, as chrono has it.
+                Item::Numeric(Numeric::YearMod100, _) => year = 1970 + (take_number(&mut text, 2, 2)? + 30) % 100,
                 Item::Numeric(Numeric::Month, _) => month = take_number(&mut text, 1, 2)?,
                 Item::Numeric(..) => day = take_number(&mut text, 1, 2)?,
                 Item::OwnedLiteral(literal) | Item::OwnedSpace(literal) => {
