@@ -106,6 +106,11 @@ impl Settings {
         self.broadcast_limit.unwrap_or((self.memory_bytes / 8).min(1 << 30))
     }
 
+    /// Whether the user set that limit. If not, a join may shuffle a smaller input where that is faster.
+    pub fn broadcast_limit_is_set(&self) -> bool {
+        self.broadcast_limit.is_some()
+    }
+
     /// The memory that one task's tables and buffers may take, all told. Past it, an operator hands its rows on.
     pub fn task_bytes(&self) -> usize {
         (self.memory_bytes / 5 * 2 / self.threads).max(1024)

@@ -5,6 +5,7 @@ use arrow::array::{
 use fastrand::Rng;
 use penstock_base::batch;
 use penstock_plan::harness::{self, Harness};
+use penstock_plan::{Batches, Tap};
 
 use super::*;
 
@@ -211,4 +212,42 @@ fn a_lookup_takes_one_match_or_the_default() {
         let error = look_up(&known, JoinKind::Left, Duplicates::Fail).unwrap_err();
         assert_eq!(error.message, "rows 4 and 6 of the lookup table have the same key: `k` = 2");
     }
+}
+
+#[test]
+fn the_sizes_of_the_sides_choose_the_strategy() {
+    /// No rows, with an estimate of this many megabytes.
+    struct Estimated(RecordBatch, u64);
+
+    impl Operation for Estimated {
+        fn outputs(&self) -> Vec<SchemaRef> {
+            vec![self.0.schema()]
+        }
+
+        fn demand(&self, _: &[Option<Demand>]) -> Vec<Demand> {
+            Vec::new()
+        }
+
+        fn lower(&self, builder: &mut Builder, _: &[Stream], _: &[Option<Demand>]) -> Result<Vec<Option<Stream>>> {
+            let mut streams = Batches::from(self.0.clone()).lower(builder, &[], &[])?;
+            streams[0].as_mut().unwrap().estimate = Estimate { rows: self.1 << 15, bytes: self.1 << 20 };
+            Ok(streams)
+        }
+    }
+    let rows = table([("k", integers(&[]))]);
+    let broadcast_inputs = |megabytes: [u64; 2], ordered: bool, limit: Option<&str>| {
+        let (mut harness, mut settings) = (Harness::default(), Settings::default());
+        limit.into_iter().for_each(|limit| settings.set("broadcast_limit", limit).unwrap());
+        let inputs = megabytes.map(|size| harness.add(Estimated(rows.clone(), size), &[])[0]);
+        let join = Join::new(rows.schema(), rows.schema(), parsed(&["k"], &rows, &rows), JoinKind::Inner);
+        let main = harness.add(join, &inputs)[MAIN];
+        harness.add(Tap { demand: Demand::of(["k"], ordered), sink: None }, &[main]);
+        harness.logical.lower(&settings).unwrap().steps.remove(0).broadcast_inputs
+    };
+    assert_eq!(broadcast_inputs([9000, 100], false, None), [1]);
+    assert_eq!(broadcast_inputs([1, 9000], true, None), [0]);
+    assert_eq!(broadcast_inputs([1, 2], true, None), [1]);
+    assert_eq!(broadcast_inputs([120, 100], false, Some("110MB")), [1]);
+    assert!(broadcast_inputs([120, 100], false, None).is_empty());
+    assert!(broadcast_inputs([9000, 900], false, None).is_empty());
 }

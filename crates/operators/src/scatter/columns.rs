@@ -97,8 +97,10 @@ impl Layout<'_> {
                     let text = &mut texts[bucket as usize];
                     let bytes = &buffers[view.buffer_index as usize][view.offset as usize..][..view.length as usize];
                     (view.buffer_index, view.offset) = (0, text.len() as u32);
+                    prefetch_end(text);
                     text.extend_from_slice(bytes);
                 }
+                prefetch_end(&views[bucket as usize]);
                 views[bucket as usize].push(view.as_u128());
             }
         }
@@ -169,8 +171,56 @@ impl Layout<'_> {
     }
 }
 
+/// Each of `parted` has room for all its values.
 fn deal<T: Copy>(values: &[T], buckets: &[u32], parted: &mut [Vec<T>]) {
     for (&value, &bucket) in values.iter().zip(buckets) {
-        parted[bucket as usize].push(value);
+        let part = &mut parted[bucket as usize];
+        prefetch_end(part);
+        part.push(value);
+    }
+}
+
+/// The processor follows a few streams of writes by itself, but not hundreds. This takes a tenth off a shuffled join.
+#[inline]
+fn prefetch_end<T>(values: &[T]) {
+    let _next_line = values.as_ptr_range().end.cast::<i8>().wrapping_add(64);
+    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 processor has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_next_line);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{BooleanArray, ListArray, NullArray, StringViewArray, TimestampSecondArray, UInt32Array};
+    use arrow::datatypes::Int32Type;
+
+    use super::*;
+
+    #[test]
+    fn each_bucket_gets_its_rows_in_order_and_only_their_text() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let numbers: Vec<Option<i32>> = (0..300).map(|_| rng.bool().then(|| rng.i32(0..30))).collect();
+        let each = || numbers.iter().copied();
+        let times = TimestampSecondArray::from_iter(each().map(|n| n.map(i64::from))).with_timezone("+02:00");
+        let columns: [(&str, ArrayRef); 5] = [
+            ("time", Arc::new(times)),
+            ("text", Arc::new(StringViewArray::from_iter(each().map(|n| Some("é".repeat(n? as usize)))))),
+            ("flag", Arc::new(BooleanArray::from_iter(each().map(|n| Some(n? > 9))))),
+            ("list", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(each().map(|n| Some([Some(n?)]))))),
+            ("empty", Arc::new(NullArray::new(300))),
+        ];
+        let rows = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true))).unwrap();
+        let buckets: Vec<u32> = (0..300).map(|_| rng.u32(..4) * 2).collect();
+
+        let blocks = part(batch::slices(&rows, 37).collect(), &buckets, 9).unwrap();
+        assert_eq!(blocks.iter().map(|(bucket, _)| *bucket).collect::<Vec<_>>(), [0, 2, 4, 6]);
+        for (bucket, block) in blocks {
+            let own = UInt32Array::from_iter_values((0..300).filter(|&row| buckets[row as usize] as usize == bucket));
+            assert_eq!(block, batch::take(&rows, &own).unwrap());
+            let text = block.column(1).as_string_view();
+            assert_eq!(text.data_buffers()[0].capacity(), text.total_buffer_bytes_used());
+        }
     }
 }

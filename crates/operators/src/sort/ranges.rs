@@ -131,17 +131,27 @@ impl Ranges {
             }
             keys.fill(level, &rows, &mut words);
             let level = level.next(self.bounds.fill(level, &all_bounds[bounds.clone()], &mut bound_words));
+            let mut starts = vec![bounds.start];
+            starts.extend(bound_words.chunk_by(PartialEq::eq).scan(bounds.start, |end, equal| {
+                *end += equal.len();
+                Some(*end)
+            }));
+            bound_words.dedup();
+            if bound_words.len() == 1 && words.iter().all(|&word| word == bound_words[0]) {
+                open.push(Tie { rows, bounds, level });
+                continue;
+            }
             ties.resize_with(bound_words.len(), Vec::new);
-            for (&row, word) in rows.iter().zip(&words) {
-                let below = bound_words.partition_point(|bound| bound < word);
-                found[row as usize] = (bounds.start + below) as u32;
-                if bound_words.get(below) == Some(word) {
-                    ties[below].push(row);
+            for (rows, words) in rows.chunks(LANES).zip(words.chunks(LANES)) {
+                for ((&row, word), below) in rows.iter().zip(words).zip(count_below(&bound_words, words)) {
+                    found[row as usize] = starts[below] as u32;
+                    if bound_words.get(below) == Some(word) {
+                        ties[below].push(row);
+                    }
                 }
             }
-            for (first, rows) in ties.drain(..).enumerate().filter(|(_, rows)| !rows.is_empty()) {
-                let end = bound_words.partition_point(|&bound| bound <= bound_words[first]);
-                open.push(Tie { rows, bounds: bounds.start + first..bounds.start + end, level });
+            for (index, rows) in ties.drain(..).enumerate().filter(|(_, rows)| !rows.is_empty()) {
+                open.push(Tie { rows, bounds: starts[index]..starts[index + 1], level });
             }
         }
         Ok(found)
@@ -153,4 +163,21 @@ struct Tie {
     rows: Vec<u32>,
     bounds: Range<usize>,
     level: Level,
+}
+
+/// Each step of a binary search waits for the one before, so this many go side by side.
+const LANES: usize = 8;
+
+/// For each of a few words, how many of the `sorted` ones are smaller. There is at least one of those.
+fn count_below(sorted: &[u64], words: &[u64]) -> [usize; LANES] {
+    let words: [u64; LANES] = std::array::from_fn(|lane| words.get(lane).copied().unwrap_or(0));
+    let (mut bases, mut size) = ([0; LANES], sorted.len());
+    while size > 1 {
+        let half = size / 2;
+        for (base, word) in bases.iter_mut().zip(words) {
+            *base = std::hint::select_unpredictable(sorted[*base + half] < word, *base + half, *base);
+        }
+        size -= half;
+    }
+    std::array::from_fn(|lane| bases[lane] + usize::from(sorted[bases[lane]] < words[lane]))
 }

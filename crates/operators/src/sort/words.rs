@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, StringViewBuilder};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewBuilder,
+};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType, Float64Type};
 use arrow::row::{RowConverter, SortField};
@@ -142,12 +144,11 @@ impl Values {
             Self::Signed128(values) if word == 0 => !map(values, rows, words, |value| signed((value >> 64) as i64)),
             Self::Signed128(values) => map(values, rows, words, |value| value as u64),
             Self::Bytes(values) => {
-                let start = word * TEXT_BYTES;
+                let (start, views, buffers) = (word * TEXT_BYTES, &values.views()[..], values.data_buffers());
                 let mut longest = 0;
                 words.extend(rows.iter().map(|&row| {
-                    let bytes = values.value(row as usize);
-                    longest = longest.max(bytes.len());
-                    text(bytes, start)
+                    longest = longest.max(views[row as usize] as u32 as usize);
+                    text(views[row as usize], buffers, start)
                 }));
                 longest > start + TEXT_BYTES
             }
@@ -165,14 +166,20 @@ fn float(value: f64) -> u64 {
     bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
 }
 
-fn text(bytes: &[u8], start: usize) -> u64 {
-    let rest = bytes.get(start..).unwrap_or_default();
-    let word = match (rest.first_chunk(), bytes.last_chunk()) {
-        (Some(&first), _) => u64::from_be_bytes(first) & !0xff,
-        (None, Some(&last)) => u64::from_be_bytes(last).unbounded_shl(64 - 8 * rest.len() as u32),
-        (None, None) => rest.iter().enumerate().fold(0, |word, (at, &byte)| word | u64::from(byte) << (56 - 8 * at)),
+#[inline]
+fn text(view: u128, buffers: &[Buffer], start: usize) -> u64 {
+    let ByteView { length, buffer_index, offset, .. } = view.into();
+    let first_eight = if length <= MAX_INLINE_VIEW_LEN {
+        // A short text is padded with zeros.
+        ((view >> 32 >> (8 * start.min(12))) as u64).swap_bytes()
+    } else {
+        // Near its end, the last eight bytes are read and those before `start` shifted out.
+        let from = start.min(length as usize - 8);
+        let bytes =
+            buffers[buffer_index as usize][offset as usize + from..].first_chunk().expect("a view is in bounds");
+        u64::from_be_bytes(*bytes).unbounded_shl(8 * (start - from).min(8) as u32)
     };
-    word | rest.len().min(TEXT_BYTES + 1) as u64
+    first_eight & !0xff | (length as usize).saturating_sub(start).min(TEXT_BYTES + 1) as u64
 }
 
 fn lowercase(column: &ArrayRef) -> ArrayRef {
