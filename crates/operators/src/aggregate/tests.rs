@@ -165,8 +165,8 @@ fn naive(aggregate: &Aggregate, result: &DataType, rows: &RecordBatch, group: &[
                 Some(floats) if place.fract() == 0.0 => float(floats[place as usize]),
                 Some(floats) => {
                     let (low, high, share) = (floats[place as usize], floats[place as usize + 1], place.fract());
-                    let is_safe = (high - low).is_finite();
-                    float(if is_safe { low + (high - low) * share } else { low * (1.0 - share) + high * share })
+                    let value = low * (1.0 - share) + high * share;
+                    float(if value.is_finite() { value.clamp(low, high) } else { value })
                 }
             }
         }
@@ -299,7 +299,9 @@ fn exact_sums_may_pass_their_limit_on_the_way_but_never_wrap() {
 }
 
 #[test]
-fn a_percentile_of_more_values_than_fit_in_memory_is_exact() {
+fn percentiles_are_exact_even_past_the_memory() {
+    let median = Function::Percentile { fraction: 0.5, interpolates: true };
+    assert_eq!(total(median, Float64Array::from(vec![22.0, 4.1])).unwrap(), "13.05");
     let shuffled = || Int64Array::from_iter_values((0..2000).map(|number| number * 7 % 2000 - 999));
     assert_eq!(total(Function::Percentile { fraction: 0.5, interpolates: true }, shuffled()).unwrap(), "0.5");
     assert_eq!(total(Function::Percentile { fraction: 0.07, interpolates: false }, shuffled()).unwrap(), "-860");

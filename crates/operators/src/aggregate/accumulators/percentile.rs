@@ -142,8 +142,7 @@ impl Accumulator for Percentile {
     }
 }
 
+/// Weighing the two ends cannot overflow, and rounds a median once.
 fn between(low: i64, high: i64, share: f64) -> i64 {
-    let (low, high) = (ordered::to_float(low), ordered::to_float(high));
-    let gap = high - low;
-    ordered::of_float(if gap.is_finite() { low + gap * share } else { low * (1.0 - share) + high * share })
+    ordered::of_float(ordered::to_float(low) * (1.0 - share) + ordered::to_float(high) * share).clamp(low, high)
 }
