@@ -3,8 +3,8 @@
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, SchemaRef};
-use penstock_base::{Result, columns};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use penstock_base::{Result, batch, columns};
 use penstock_plan::{
     Builder, Demand, Distribution, Estimate, Operation, Operator, Output, Processor, Stream, Task, Wiring,
 };
@@ -37,7 +37,7 @@ impl Operation for Distinct {
     fn demand(&self, wanted: &[Option<Demand>]) -> Vec<Demand> {
         let wanted = wanted.iter().flatten().cloned().fold(Demand::default(), Demand::merged);
         // Which row is first shows in any other column, and in the sign of a key that is zero.
-        let tells_rows_apart = |field: &arrow::datatypes::FieldRef| {
+        let tells_rows_apart = |field: &FieldRef| {
             !self.keys.contains(field.name()) || field.data_type().is_floating() || field.data_type().is_nested()
         };
         let ordered = wanted.ordered || wanted.narrow(&self.schema).fields().iter().any(tells_rows_apart);
@@ -67,7 +67,8 @@ pub fn lower(
     let (exchange, schema) = (route.exchange, route.schema.clone());
     let types = keys.iter().map(|&key| input.schema.field(key).data_type().clone()).collect();
     let partition = Partition::new(keys, input.estimate, builder.settings());
-    let firsts = Firsts { partition: partition.clone(), types, wanted: ordered.map(|ordered| ordered.is_some()) };
+    let (wanted, most_batch_bytes) = (ordered.map(|ordered| ordered.is_some()), builder.settings().task_bytes() / 4);
+    let firsts = Firsts { partition: partition.clone(), types, wanted, most_batch_bytes };
     builder.attach(
         input,
         InPart { firsts: firsts.clone(), route: route.clone(), estimate: input.estimate },
@@ -91,6 +92,7 @@ struct Firsts {
     types: Vec<DataType>,
     /// The first rows, and the others.
     wanted: [bool; 2],
+    most_batch_bytes: usize,
 }
 
 impl Work for Firsts {
@@ -102,7 +104,7 @@ impl Work for Firsts {
 
     fn table(&self, expected_keys: usize) -> Seen<'_> {
         let table = KeyTable::with_capacity(self.types.iter().cloned(), expected_keys);
-        Seen { plan: self, table, ids: Vec::new(), marks: Vec::new() }
+        Seen { plan: self, table, ids: Vec::new(), marks: Vec::new(), batches: Vec::new(), batch_bytes: 0 }
     }
 }
 
@@ -112,6 +114,9 @@ struct Seen<'a> {
     ids: Vec<u32>,
     /// The first rows of each batch that was added.
     marks: Vec<BooleanBuffer>,
+    /// Those batches, while they are few enough to keep.
+    batches: Vec<RecordBatch>,
+    batch_bytes: usize,
 }
 
 impl Seen<'_> {
@@ -131,6 +136,12 @@ impl Seen<'_> {
 
 impl Table for Seen<'_> {
     fn add(&mut self, _: usize, rows: &RecordBatch) -> Result<()> {
+        self.batch_bytes += batch::bytes(rows);
+        if self.batch_bytes <= self.plan.most_batch_bytes {
+            self.batches.push(rows.clone())
+        } else {
+            self.batches.clear()
+        }
         self.mark_firsts(rows).map(|firsts| self.marks.push(firsts))
     }
 
@@ -142,21 +153,25 @@ impl Table for Seen<'_> {
         self.table.bytes()
     }
 
-    /// The rows are read again, since nothing may be emitted until the table is known to fit.
+    /// Nothing may be emitted until the table is known to fit, so rows that were too many to keep are read again.
     fn finish(self, parcels: &[Parcel], task: &Task, out: &mut Output) -> Result<()> {
+        let are_kept = self.batches.len() == self.marks.len();
         let mut marks = self.marks.into_iter();
-        for parcel in parcels {
-            for (rows, firsts) in
-                penstock_base::batch::slices(&parcel.load()?, task.settings.batch_rows).zip(&mut marks)
-            {
-                for (port, marked) in [firsts.clone(), !&firsts].into_iter().enumerate() {
-                    if self.plan.wanted[port] {
-                        out.emit_on(port, filter_record_batch(&rows, &BooleanArray::new(marked, None))?)?;
-                    }
+        let mut emit = |rows: RecordBatch| {
+            let firsts = marks.next().expect("each batch was marked");
+            for (port, marked) in [firsts.clone(), !&firsts].into_iter().enumerate() {
+                if self.plan.wanted[port] {
+                    out.emit_on(port, filter_record_batch(&rows, &BooleanArray::new(marked, None))?)?;
                 }
             }
+            Ok(())
+        };
+        if are_kept {
+            return self.batches.into_iter().try_for_each(emit);
         }
-        Ok(())
+        parcels
+            .iter()
+            .try_for_each(|parcel| batch::slices(&parcel.load()?, task.settings.batch_rows).try_for_each(&mut emit))
     }
 }
 

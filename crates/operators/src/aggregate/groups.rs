@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, NullArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, FieldRef, Int64Type, Schema, SchemaRef};
-use penstock_base::{Cancel, Result, batch, columns};
+use penstock_base::{Cancel, Diagnostic, Kind, Result, batch, columns};
 
 use super::Function;
 use super::accumulators::{self, Accumulator, State};
@@ -164,8 +164,8 @@ impl Call {
         not_null.map(|nulls| nulls.into_inner()).chain(passes).reduce(|one, other| &one & &other)
     }
 
-    fn blame(&self, mut error: penstock_base::Diagnostic) -> penstock_base::Diagnostic {
-        if error.kind == penstock_base::Kind::Data {
+    fn blame(&self, mut error: Diagnostic) -> Diagnostic {
+        if error.kind == Kind::Data {
             error.message = format!("in `{}`, {}", self.result.name(), error.message);
         }
         error

@@ -15,6 +15,9 @@ use crate::{keys, order};
 /// About what a row takes in a table if its key is new, however narrow the row is.
 pub const TABLE_ROW_BYTES: usize = 96;
 
+/// Past this many parts, small blocks cost more than small tables save.
+const MOST_FOR_CACHE: u64 = 256;
+
 /// How rows are parted by key.
 #[derive(Clone)]
 pub struct Partition {
@@ -26,10 +29,11 @@ pub struct Partition {
 
 impl Partition {
     pub fn new(keys: Vec<usize>, estimate: Estimate, settings: &Settings) -> Self {
-        let estimate =
-            Estimate { bytes: estimate.bytes.max(estimate.rows.saturating_mul(TABLE_ROW_BYTES as u64)), ..estimate };
-        let for_threads = (settings.threads * 4).next_power_of_two();
-        let most_parts = if keys.is_empty() { 1 } else { scatter::bucket_count(estimate, settings).max(for_threads) };
+        let bytes = estimate.bytes.max(estimate.rows.saturating_mul(TABLE_ROW_BYTES as u64));
+        // A share need not fit in memory, only its table, so there are fewer and larger blocks than a sort would have.
+        let enough = bytes.div_ceil(settings.task_bytes() as u64 / 4).max(MOST_FOR_CACHE).next_power_of_two();
+        let for_size = scatter::bucket_count(Estimate { bytes, ..estimate }, settings).min(enough as usize);
+        let most_parts = if keys.is_empty() { 1 } else { for_size.max((settings.threads * 4).next_power_of_two()) };
         Self { keys, most_parts }
     }
 
