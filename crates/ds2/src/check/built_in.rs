@@ -5,7 +5,7 @@
 //!
 //! - `keys` and `data` are lists that the instance reads and writes from then on; a name in quotes is a list of one;
 //! - `lookup` is the name of a table to load, and `output` that of one to write, each passed as its number;
-//! - `hash` is a hash, or its variable's name in quotes.
+//! - `hash` is a hash, or its variable's name in quotes, and `other` is another instance.
 
 use std::sync::Arc;
 
@@ -80,7 +80,7 @@ impl Checker<'_> {
                 ("hash", _) if let Some(name) = text => {
                     self.instance(&ast::Expr { kind: ExprKind::Name(name), span: written.span })?.0
                 }
-                ("hash", _) => self.instance(written)?.0,
+                ("hash" | "other", _) => self.instance(written)?.0,
                 (_, given) => {
                     let argument = self.pass(
                         given,
@@ -290,7 +290,7 @@ fn built_in_cost((given, value): &(Given, Option<Typed>), (name, parameter): &(&
         (Given::Place(place), _) if place.is_array => (parameter.role == Role::Array).then_some(0),
         (_, Role::Array) => (is_text && ["keys", "data"].contains(name)).then_some(1),
         _ if ["lookup", "output"].contains(name) => is_text.then_some(0),
-        _ if *name == "hash" => Some(0),
+        _ if ["hash", "other"].contains(name) => Some(0),
         (Given::Value(_), Role::Variable) => None,
         (_, Role::Variable) | (Given::Unknown(_), _) => Some(0),
         _ => argument_cost(value.as_ref()?, parameter.of),

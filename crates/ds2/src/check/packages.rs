@@ -88,6 +88,14 @@ impl Checker<'_> {
                 self.reap();
                 Ok(None)
             }
+            PackageKind::BuiltIn(built_in) if built_in.makes.contains(&call.name.key().as_str()) => {
+                let made =
+                    self.built_in_call(built_in, Some((owner, instance)), &call.name, &call.arguments, span, true)?;
+                let made = made.map(|handle| Typed::new(handle.expr, Type::Package(package), Absent::Null));
+                let made = made.map(|made| self.adopt(made, span)).transpose()?;
+                self.reap();
+                Ok(made)
+            }
             PackageKind::BuiltIn(package) => {
                 self.built_in_call(package, Some((owner, instance)), &call.name, &call.arguments, span, uses_result)
             }

@@ -265,13 +265,14 @@ impl Parse for Tz {
     }
 }
 
-fn universal_offset(zone: Tz, datetime: f64) -> f64 {
+/// The seconds by which a zone is ahead of UTC at a SAS datetime in UTC.
+pub fn universal_offset(zone: Tz, datetime: f64) -> f64 {
     let moment = to_timestamp(Value::Double(datetime)).0.and_then(DateTime::from_timestamp_micros);
     moment.map_or(MISSING, |moment| zone.offset_from_utc_datetime(&moment.naive_utc()).fix().local_minus_utc().into())
 }
 
 /// A local time that happens twice or never takes the offset from before the clocks changed.
-fn local_offset(zone: Tz, datetime: f64) -> f64 {
+pub fn local_offset(zone: Tz, datetime: f64) -> f64 {
     let moment = to_timestamp(Value::Double(datetime)).0.and_then(DateTime::from_timestamp_micros);
     moment.map(|moment| moment.naive_utc()).map_or(MISSING, |local| {
         let before = || zone.offset_from_utc_datetime(&(local - TimeDelta::days(1)));

@@ -31,6 +31,7 @@ pub(crate) use caller::{Caller, argument_types};
 use foldhash::HashMap;
 pub use formats::{End, Format, Key, Label, LabelledRange, UserFormat, UserFormats, write_best, write_plain};
 pub use informats::Informat;
+pub(crate) use intervals::{local_offset, universal_offset};
 pub use notation::Entry;
 pub use patterns::{Groups, Pattern};
 use penstock_base::{Cancel, Diagnostic, Result};
@@ -69,8 +70,6 @@ pub struct Context {
     pub seed: u64,
     /// Which copy of a thread this is, from 0, so that each can draw its own random numbers.
     pub copy: usize,
-    /// Tells apart the blocks of a run, so that two do not draw the same random numbers.
-    pub step: usize,
     pub formats: UserFormats,
     /// Ends a `sleep`.
     pub cancel: Cancel,
@@ -104,7 +103,7 @@ pub fn overloads(name: &str) -> &'static [&'static Function] {
 }
 
 #[inline]
-fn check_length(bytes: usize) -> Result<()> {
+pub(crate) fn check_length(bytes: usize) -> Result<()> {
     #[cold]
     fn too_long() -> Diagnostic {
         let limit = penstock_base::words::bytes(MAX_TEXT_BYTES as u64);

@@ -88,7 +88,7 @@ functions! {
 
     /// A random UUID of 36 characters. It follows from the run's seed and start, and not from `streaminit`.
     fn uuidgen<'a>(stream: Shared<Identifiers>, context: &Context, out: &'a mut String) -> &'a str {
-        let seeds = [context.seed, context.step as u64, context.copy as u64, context.now_micros as u64];
+        let seeds = [context.seed, context.copy as u64, context.now_micros as u64];
         let bits = stream.0.0.get_or_insert_with(|| generator(&seeds)).u128(..);
         let version_4 = bits & !(0xF << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
         _ = write!(out, "{version_4:032x}");
@@ -127,7 +127,7 @@ impl Stream {
 
 fn seeded(seed: f64, context: &Context) -> fastrand::Rng {
     match seed as u64 {
-        0 => generator(&[context.seed, context.step as u64, context.copy as u64]),
+        0 => generator(&[context.seed, context.copy as u64]),
         seed => generator(&[seed, context.copy as u64]),
     }
 }

@@ -68,6 +68,9 @@ outcome! {
     Timestamp, Some(Type::Timestamp), |value, _| Slot::of_whole(value.0);
     &str, Some(Type::TEXT), |value, _| Slot::of_bytes(value.as_bytes());
     String, Some(Type::TEXT), |value, site| keep(&mut (*site).result, value.into_bytes());
+    Option<String>, Some(Type::TEXT), |value, site| {
+        value.map_or(Slot::default(), |text| keep(&mut (*site).result, text.into_bytes()))
+    };
     Vec<u8>, Some(Type::Varbinary(UNLIMITED)), |value, site| keep(&mut (*site).result, value);
 }
 

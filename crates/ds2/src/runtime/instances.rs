@@ -143,6 +143,16 @@ impl Instances {
         .ok_or_else(no_instance)
     }
 
+    /// The same, for a method that reads two instances at once.
+    pub(super) fn shared_built_in<T: Any>(&self, handle: BigInt) -> Result<&T> {
+        let index = handle.index() as u32 as usize;
+        match self.entries.get(index).filter(|_| self.handle(index) == handle).and_then(|entry| entry.body.as_ref()) {
+            Some(Body::BuiltIn(body)) => body.downcast_ref(),
+            _ => None,
+        }
+        .ok_or_else(no_instance)
+    }
+
     pub(super) fn retain(&mut self, handle: BigInt) {
         if let Some(entry) = self.entry(handle) {
             entry.references += 1;

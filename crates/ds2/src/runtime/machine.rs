@@ -186,6 +186,11 @@ impl Budget {
         Ok(())
     }
 
+    /// For something that gives its memory back when it is dropped.
+    pub fn reserve(&self, bytes: usize, what: &str) -> Result<Reservation> {
+        self.memory.reserve(bytes, what)
+    }
+
     pub fn give_back(&mut self, bytes: usize) {
         self.spare_bytes += bytes;
     }

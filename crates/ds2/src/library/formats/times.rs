@@ -62,10 +62,10 @@ struct Clock {
 impl Clock {
     fn new(seconds: f64, decimals: usize) -> Self {
         let scale = 10_u64.pow(decimals.min(MOST_DECIMALS) as u32);
-        // SAS scales the whole time, which decides the way that a near half goes. A long time would overflow.
-        let apart = if seconds * (scale as f64) < 1e15 { 0.0 } else { seconds.trunc() };
-        let ticks = ((seconds - apart) * scale as f64 + 0.5) as u64;
-        Self { whole: (apart as u64).saturating_add(ticks / scale), fraction: ticks % scale, decimals }
+        // Whether it reaches the next second is decided at the whole time's precision, as SAS's results show.
+        let is_carried = (seconds + 0.5 / scale as f64).floor() > seconds.floor();
+        let ticks = if is_carried { scale } else { (seconds.fract() * scale as f64 + 0.5) as u64 };
+        Self { whole: (seconds as u64).saturating_add(ticks / scale), fraction: ticks % scale, decimals }
     }
 
     fn cut_to(self, decimals: usize) -> Self {
@@ -158,11 +158,11 @@ fn write_datetime_with_half(moment: f64, size: Size, out: &mut String) {
 }
 
 fn write_day_and_clock(moment: f64, Size { width, decimals }: Size, has_half: bool, out: &mut String) {
-    let Some((day, clock)) = day_and_clock(moment, if width < 17 { 0 } else { decimals }) else { return };
+    let Some((day, clock)) = day_and_clock(moment, decimals.min(width.saturating_sub(16))) else { return };
     let end = out.len() + width;
     write_layout(day, if width == 9 || width >= 19 + decimals { "dBY" } else { "dBy" }, None, out);
     if width >= 10 && out.len() < end {
-        // Decimals that do not fit are cut off, which may leave a bare point.
+        // SAS rounds as if the point took no column, and then cuts off the decimal that does not fit.
         let (clock, has_bare_point) = (clock.cut_to(width.saturating_sub(17)), width == 17 && decimals > 0);
         let (clock, half) = if has_half { clock.with_half() } else { (clock, "") };
         out.push(':');

@@ -205,14 +205,13 @@ fn draws(call: &'static str, context: Context, seed: &'static str) -> Vec<f64> {
 
 #[test]
 fn random_numbers_follow_their_seed() {
-    let run =
-        |seed, copy, step, start| draws("rand('uniform')", Context { seed, copy, step, ..Context::default() }, start);
-    let first = run(1, 0, 0, "0");
-    assert_eq!(first, run(1, 0, 0, "0"));
-    for other in [run(2, 0, 0, "0"), run(1, 1, 0, "0"), run(1, 0, 1, "0"), run(1, 0, 0, "streaminit(9)")] {
+    let run = |seed, copy, start| draws("rand('uniform')", Context { seed, copy, ..Context::default() }, start);
+    let first = run(1, 0, "0");
+    assert_eq!(first, run(1, 0, "0"));
+    for other in [run(2, 0, "0"), run(1, 1, "0"), run(1, 0, "streaminit(9)")] {
         assert!(first.iter().all(|value| !other[..10].contains(value)));
     }
-    assert_eq!(run(1, 0, 0, "streaminit(9)"), run(2, 0, 3, "streaminit(9)"));
+    assert_eq!(run(1, 0, "streaminit(9)"), run(2, 0, "streaminit(9)"));
     check("ranuni(1) => ~0.184962569822\nlength(uuidgen()) => 36\nsleep(1) => 1");
 }
 

@@ -1,5 +1,11 @@
 //! The predefined packages. `check::built_in` says how their methods are declared.
 
+mod json;
+mod logger;
+mod matrix;
+mod patterns;
+mod zones;
+
 use std::any::Any;
 
 use super::Machine;
@@ -15,11 +21,19 @@ pub struct Package {
     pub stateless: &'static [&'static str],
     /// The methods whose result is a line for the log.
     pub logs: &'static [&'static str],
+    /// The methods whose result is a new instance.
+    pub makes: &'static [&'static str],
     /// Whether its methods read and set the variables that a hash was given.
     pub binds_variables: bool,
 }
 
-pub const ALL: &[Package] = &[];
+impl Package {
+    const PLAIN: Self =
+        Self { name: "", methods: &[], state: "", stateless: &[], logs: &[], makes: &[], binds_variables: false };
+}
+
+pub const ALL: &[Package] =
+    &[json::PACKAGE, logger::PACKAGE, matrix::PACKAGE, patterns::FIND, patterns::REPLACE, zones::PACKAGE];
 
 /// With the reason.
 pub const REFUSED: [(&str, &str); 7] = [

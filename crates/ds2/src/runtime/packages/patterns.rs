@@ -1,0 +1,144 @@
+//! The packages `pcrxfind` and `pcrxreplace`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use penstock_base::{Diagnostic, Result};
+
+use super::Package;
+use crate::library::{Context, Groups, Pattern};
+use crate::native::{BigInt, Parse, Parsed, functions};
+use crate::runtime::Machine;
+use crate::runtime::cells::Cell;
+use crate::value::Value;
+
+pub const FIND: Package = Package {
+    name: "pcrxfind",
+    methods: FUNCTIONS,
+    state: "it keeps a pattern's last match",
+    stateless: &["new", "match"],
+    ..Package::PLAIN
+};
+
+pub const REPLACE: Package = Package {
+    name: "pcrxreplace",
+    methods: replace::FUNCTIONS,
+    state: "it changes a pattern",
+    stateless: &["new", "apply"],
+    ..Package::PLAIN
+};
+
+#[derive(Default)]
+struct Matcher {
+    /// Shared with the place that parsed it, so that an instance for each row compiles nothing.
+    pattern: Option<Arc<Pattern>>,
+    /// The text of the last match. Its groups are found only if they are asked for.
+    matched: Option<String>,
+    groups: Groups,
+}
+
+functions! {
+    #[names("new")]
+    fn new_matcher(machine: &mut Machine, pattern: Option<Parsed<Arc<Pattern>>>) -> Result<BigInt> {
+        machine.add_built_in(Matcher { pattern: pattern.as_deref().cloned(), ..Matcher::default() })
+    }
+
+    fn parse(machine: &mut Machine, this: BigInt, pattern: Parsed<Arc<Pattern>>) -> Result<usize> {
+        *machine.instances.built_in(this)? = Matcher { pattern: Some(pattern.0.clone()), ..Matcher::default() };
+        Ok(0)
+    }
+
+    /// The position of the first match, or 0.
+    #[names("match")]
+    fn first_match(machine: &mut Machine, this: BigInt, text: &str) -> Result<usize> {
+        let matcher: &mut Matcher = machine.instances.built_in(this)?;
+        let found = matcher.pattern()?.find(text)?;
+        matcher.groups.clear();
+        matcher.matched = found.is_some().then(|| {
+            let mut buffer = matcher.matched.take().unwrap_or_default();
+            text.clone_into(&mut buffer);
+            buffer
+        });
+        Ok(found.map_or(0, |found| text[..found.start].chars().count() + 1))
+    }
+
+    /// Gives 1, and empty text, if the group took no part in the last match.
+    fn getgroup(machine: &mut Machine, this: BigInt, target: Cell, group: f64) -> Result<bool> {
+        let found = machine.instances.built_in::<Matcher>(this)?.group(group)?;
+        target.set(Value::Text(found.clone().map_or("", |(text, bytes)| &text[bytes])))?;
+        Ok(found.is_none())
+    }
+
+    /// The position of the first character of a group, by default the whole match, or 0.
+    #[names("getgroupstart", "getmatchstart")]
+    fn start(machine: &mut Machine, this: BigInt, group: Option<f64>) -> Result<usize> {
+        count(machine, this, group, |text, bytes| text[..bytes.start].chars().count() + 1)
+    }
+
+    /// The position of its last character.
+    #[names("getgroupend", "getmatchend")]
+    fn end(machine: &mut Machine, this: BigInt, group: Option<f64>) -> Result<usize> {
+        count(machine, this, group, |text, bytes| text[..bytes.end].chars().count())
+    }
+
+    #[names("getgrouplength", "getmatchlength")]
+    fn length(machine: &mut Machine, this: BigInt, group: Option<f64>) -> Result<usize> {
+        count(machine, this, group, |text, bytes| text[bytes].chars().count())
+    }
+}
+
+mod replace {
+    use super::*;
+
+    functions! {
+        fn new(machine: &mut Machine, pattern: Option<Parsed<Arc<Pattern>>>) -> Result<BigInt> {
+            new_matcher(machine, pattern)
+        }
+
+        fn parse(machine: &mut Machine, this: BigInt, pattern: Parsed<Arc<Pattern>>) -> Result<usize> {
+            super::parse(machine, this, pattern)
+        }
+
+        /// Replaces the first `times` matches in the variable, or all of them.
+        fn apply(machine: &mut Machine, this: BigInt, text: Cell, times: Option<f64>, out: &mut String) -> Result<usize> {
+            let pattern = machine.instances.built_in::<Matcher>(this)?.pattern()?;
+            let is_text = text.with(|value| match value {
+                Value::Text(text) => pattern.replace(text, times.unwrap_or(-1.0), out).map(|()| true),
+                Value::Null => Ok(false),
+                _ => Err(Diagnostic::invalid("`apply` needs a variable that holds text")),
+            })?;
+            if is_text { text.set(Value::Text(out)).map(|()| 0) } else { Ok(0) }
+        }
+    }
+}
+
+fn count(
+    machine: &mut Machine,
+    this: BigInt,
+    group: Option<f64>,
+    of: fn(&str, Range<usize>) -> usize,
+) -> Result<usize> {
+    let found = machine.instances.built_in::<Matcher>(this)?.group(group.unwrap_or(0.0))?;
+    Ok(found.map_or(0, |(text, bytes)| of(text, bytes)))
+}
+
+impl Matcher {
+    fn pattern(&self) -> Result<&Pattern> {
+        let none = || Diagnostic::data("the package has no pattern").hint("give one to its constructor or to `parse`");
+        self.pattern.as_deref().ok_or_else(none)
+    }
+
+    fn group(&mut self, number: f64) -> Result<Option<(&str, Range<usize>)>> {
+        let Some((pattern, text)) = self.pattern.as_ref().zip(self.matched.as_deref()) else { return Ok(None) };
+        if self.groups.is_empty() {
+            pattern.capture(text, &mut self.groups)?;
+        }
+        Ok(self.groups.get(number as usize).filter(|_| number >= 0.0).cloned().flatten().map(|bytes| (text, bytes)))
+    }
+}
+
+impl Parse for Arc<Pattern> {
+    fn parse(text: &str, context: &Context) -> Result<Self> {
+        Pattern::parse(text, context).map(Arc::new)
+    }
+}
