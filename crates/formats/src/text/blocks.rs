@@ -11,6 +11,7 @@ use penstock_base::{Diagnostic, Result, words};
 use super::dialect::Dialect;
 use super::input::{self, Decoding};
 use super::layout::Layout;
+use super::read_ahead::ReadAhead;
 use super::scan::Index;
 use crate::files::InputFile;
 
@@ -25,7 +26,7 @@ pub(super) struct Blocks<'a> {
     file: &'a InputFile,
     opened: &'a File,
     layout: &'a Layout,
-    reader: Box<dyn Read + 'a>,
+    reader: Box<dyn Read + Send>,
     is_exhausted: bool,
     /// Where the next record starts. It is not read if that is at or past the range's end.
     range: Range<u64>,
@@ -46,10 +47,10 @@ pub(super) struct Block<'a> {
 impl<'a> Blocks<'a> {
     /// The records that start in `range`, the first of them at its very start.
     pub fn new(file: &'a InputFile, mut opened: &'a File, layout: &'a Layout, range: Range<u64>) -> Result<Self> {
-        let mut open = || -> io::Result<Box<dyn Read + 'a>> {
+        let mut open = || -> io::Result<Box<dyn Read + Send>> {
             if layout.is_splittable() {
                 opened.seek(SeekFrom::Start(range.start))?;
-                return Ok(Box::new(opened.take(file.bytes.saturating_sub(range.start))));
+                return Ok(Box::new(opened.try_clone()?.take(file.bytes.saturating_sub(range.start))));
             }
             opened.rewind()?;
             let mut reader = input::decompressed(opened, layout.compression)?;
@@ -62,6 +63,11 @@ impl<'a> Blocks<'a> {
         let reader = open().map_err(|error| input::failure(file, error))?;
         let (buffer, index) = (Buffer::default(), Index::default());
         Ok(Self { file, opened, layout, reader, is_exhausted: false, range, buffer, tail: 0..0, index })
+    }
+
+    pub fn reading_ahead(self) -> Result<Self> {
+        let reader = ReadAhead::new(self.reader).map_err(|error| Diagnostic::io("read", &self.file.path, error))?;
+        Ok(Self { reader: Box::new(reader), ..self })
     }
 
     /// Where the last record that was given ends.

@@ -21,7 +21,8 @@ pub(super) fn compression(file: &InputFile, mut opened: &File) -> Result<Option<
 }
 
 /// The bytes of a file from where it stands.
-pub(super) fn decompressed<'a>(opened: &'a File, compression: Option<Compression>) -> io::Result<Box<dyn Read + 'a>> {
+pub(super) fn decompressed(opened: &File, compression: Option<Compression>) -> io::Result<Box<dyn Read + Send>> {
+    let opened = opened.try_clone()?;
     Ok(match compression {
         None => Box::new(opened),
         Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(opened)),

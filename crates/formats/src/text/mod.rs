@@ -13,6 +13,7 @@ mod input;
 mod layout;
 mod options;
 mod parse;
+mod read_ahead;
 mod scan;
 mod source;
 mod splits;

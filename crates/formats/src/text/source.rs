@@ -137,6 +137,10 @@ impl Source for TextSource {
         shape.columns.iter().enumerate().for_each(|(place, &column)| places[column] = Some(place));
         let mut reader = SplitReader { source: self, split, shape, places, lines_before };
         let mut blocks = Blocks::new(file, &opened, &shape.layout, start..split.bytes.end)?;
+        let has_idle_threads = task.partitions < task.settings.threads;
+        if has_idle_threads && !shape.layout.is_splittable() && file.bytes > task.settings.split_bytes as u64 / 8 {
+            blocks = blocks.reading_ahead()?;
+        }
         while let Some(block) = blocks.next().map_err(|error| out.fail_at(reader.lines_before, error))? {
             reader.read(&block, out)?;
         }

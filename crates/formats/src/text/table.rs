@@ -137,22 +137,21 @@ impl<'a> Value<'a> {
         let Some(quote) = dialect.quote.filter(|quote| field.first() == Some(quote)) else {
             return Some(Self { bytes: Cow::Borrowed(field), is_quoted: false });
         };
-        let (mut rest, mut unescaped) = (&field[1..], Vec::new());
-        loop {
-            let (text, after) = rest.split_at(memchr::memchr(quote, rest)?);
-            if after.get(1) == Some(&quote) {
-                unescaped.extend_from_slice(&rest[..=text.len()]);
-                rest = &after[2..];
-                continue;
-            }
-            let bytes = if unescaped.is_empty() {
-                Cow::Borrowed(text)
-            } else {
-                unescaped.extend_from_slice(text);
-                Cow::Owned(unescaped)
-            };
-            return after[1..].trim_ascii().is_empty().then_some(Self { bytes, is_quoted: true });
+        let inner = field[1..].trim_ascii_end().strip_suffix(&[quote])?;
+        if !inner.contains(&quote) {
+            return Some(Self { bytes: Cow::Borrowed(inner), is_quoted: true });
         }
+        let (mut unescaped, mut length, mut awaits_twin) = (vec![0; inner.len()], 0, false);
+        for &byte in inner {
+            if awaits_twin && byte != quote {
+                return None;
+            }
+            awaits_twin ^= byte == quote;
+            unescaped[length] = byte;
+            length += usize::from(!awaits_twin);
+        }
+        unescaped.truncate(length);
+        (!awaits_twin).then_some(Self { bytes: Cow::Owned(unescaped), is_quoted: true })
     }
 }
 

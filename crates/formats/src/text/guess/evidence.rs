@@ -1,7 +1,10 @@
 //! What a column's values have been seen to be.
 
+use arrow::util::bit_iterator::BitIndexIterator;
+
 use crate::text::options::Spellings;
-use crate::text::table::{Table, Value, within_quotes};
+use crate::text::scan::short_numbers::{self, Begun};
+use crate::text::table::{Strided, Table, Value, within_quotes};
 use crate::text::values::numbers::{Number, quick_float, quick_integer};
 use crate::text::values::{self, dates};
 
@@ -58,14 +61,21 @@ impl Evidence {
     }
 
     pub fn observe_column(&mut self, table: &Table, column: usize, rows: usize, spellings: &Spellings) {
-        let (bytes, dialect) = (table.block.bytes.as_slice(), table.block.dialect);
+        let fields = Strided { rows: rows.min(table.rows), ..table.column(column) };
+        let (bytes, dialect) = (fields.bytes, table.block.dialect);
+        self.fields += fields.rows as u64;
+        self.bytes += (0..fields.rows).map(|row| fields.field(row).1 as u64).sum::<u64>();
+        if self.is_given_up() {
+            return;
+        }
         // The user's own words and formats may look like numbers.
         let may_be_quick = !spellings.null_words.look_like_values() && spellings.own_date_formats == 0;
-        let mut is_text = self.is_given_up();
-        for (start, length) in table.fields(column).take(rows) {
-            (self.fields, self.bytes) = (self.fields + 1, self.bytes + length as u64);
+        let left =
+            if may_be_quick { short_numbers::read::<i64>(fields, None) } else { Begun::nothing(fields.rows) }.left;
+        self.count_integers(left.iter().map(|bits| u64::from(bits.count_zeros())).sum());
+        for (start, length) in BitIndexIterator::new(&left, 0, fields.rows).map(|row| fields.field(row)) {
             let (inner_start, inner_length) = within_quotes(bytes, start, length, dialect);
-            if length == 0 || is_text || (may_be_quick && self.observe_quickly(&bytes[inner_start..], inner_length)) {
+            if length == 0 || (may_be_quick && self.observe_quickly(&bytes[inner_start..], inner_length)) {
                 continue;
             }
             let field = &bytes[start..start + length];
@@ -73,7 +83,9 @@ impl Evidence {
                 &Value::of(field, dialect).unwrap_or(Value { bytes: field.into(), is_quoted: false }),
                 spellings,
             );
-            is_text = self.is_given_up();
+            if self.is_given_up() {
+                return;
+            }
         }
     }
 
@@ -128,21 +140,24 @@ impl Evidence {
         !self.is_patient && self.values - self.most_fitting().max(self.booleans).max(self.times) > MOST_MISFITS
     }
 
-    /// Takes the usual integers and fractions, which say nothing new but that.
+    fn count_integers(&mut self, count: u64) {
+        self.values += count;
+        self.numbers.iter_mut().for_each(|numbers| numbers.count += count);
+    }
+
+    /// Takes plain integers, and plain fractions once there has been one, since they need only be counted.
     #[inline(always)]
     fn observe_quickly(&mut self, padded: &[u8], length: usize) -> bool {
         if length < 16 && quick_integer(padded, length).is_some() {
-            self.numbers.iter_mut().for_each(|numbers| numbers.count += 1);
-        } else {
-            let Some(proven) = self.numbers.iter().position(|numbers| numbers.proves_mark) else { return false };
-            let mark = DECIMAL_MARKS[proven];
-            if !padded[..length].contains(&mark) || quick_float(padded, length, mark).is_none() {
-                return false;
-            }
-            self.numbers[proven].count += 1;
+            self.count_integers(1);
+            return true;
         }
-        self.values += 1;
-        true
+        let Some(proven) = self.numbers.iter().position(|numbers| numbers.proves_mark) else { return false };
+        let mark = DECIMAL_MARKS[proven];
+        let is_fraction = padded[..length].contains(&mark) && quick_float(padded, length, mark).is_some();
+        self.numbers[proven].count += u64::from(is_fraction);
+        self.values += u64::from(is_fraction);
+        is_fraction
     }
 
     fn observe_number(&mut self, text: &[u8]) -> bool {

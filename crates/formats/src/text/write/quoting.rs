@@ -64,13 +64,11 @@ fn any_value(value: &[u8], style: &Style, buffer: &mut [u8]) -> usize {
         return out.at;
     }
     out.put(*b"\"", 1);
-    let mut rest = value;
-    while let Some(quote) = memchr::memchr(b'"', rest) {
-        out.put_slice(&rest[..=quote]);
-        out.put(*b"\"", 1);
-        rest = &rest[quote + 1..];
+    if value.contains(&b'"') {
+        value.iter().for_each(|&byte| out.put([byte; 2], 1 + usize::from(byte == b'"')));
+    } else {
+        out.put_slice(value);
     }
-    out.put_slice(rest);
     out.put(*b"\"", 1);
     out.at
 }
