@@ -34,6 +34,8 @@ pub struct Built {
     pub steps: IndexMap<String, BuiltStep>,
     /// Errors, warnings and notes, each quoting the graph's line.
     pub problems: Vec<Diagnostic>,
+    /// The steps that [`Scope::input_rows`] limits.
+    sampled: Vec<StepId>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,7 +53,7 @@ pub struct BuiltStep {
 impl Document {
     pub fn build(&self, arguments: &Arguments, settings: &Settings, facts: &mut Facts, scope: &Scope) -> Built {
         let (params, problems) = Params::bind(self, arguments);
-        let built = Built { logical: Logical::default(), steps: IndexMap::new(), problems };
+        let built = Built { logical: Logical::default(), steps: IndexMap::new(), problems, sampled: Vec::new() };
         let mut builder = Builder { document: self, params, settings, facts, scope, built };
         for index in builder.order() {
             builder.add(index);
@@ -88,7 +90,8 @@ impl Built {
 
     /// The plan of the steps that could be built. It may only run if `problems` has no error afterwards.
     pub fn plan(&mut self, document: &Document, settings: &Settings) -> Result<Plan> {
-        let plan = self.logical.lower(settings).map_err(|error| document.locate(error))?;
+        let mut plan = self.logical.lower(settings).map_err(|error| document.locate(error))?;
+        plan.sample(&self.sampled);
         for (index, entry) in
             document.graph.steps.iter().enumerate().filter(|(_, entry)| entry.mode == Mode::Distributable)
         {
@@ -301,6 +304,7 @@ impl Builder<'_> {
             outputs = vec![(String::new(), inputs[0])];
         }
         if let Some(rows) = self.scope.input_rows.filter(|_| inputs.is_empty()) {
+            self.built.sampled.push(id);
             for (_, port) in &mut outputs {
                 *port = logical.add(id, RowRange { schema: logical.schema(*port).clone(), rows: 0..rows }, &[*port])[0];
             }

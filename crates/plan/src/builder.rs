@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
         ports: Vec<SchemaRef>,
         estimate: Estimate,
     ) -> Vec<Stream> {
-        self.stages.push(Stage { nodes: Vec::new(), serial: self.forced });
+        self.stages.push(Stage { nodes: Vec::new(), is_sampled: false, serial: self.forced });
         self.add(self.stages.len() - 1, source.wiring(), Work::Source(Box::new(source)), ports, estimate)
     }
 

@@ -225,7 +225,12 @@ impl<'a> StageRun<'a> {
             is_full || accepted.received(node).failure.is_some()
         };
         let has_enough = self.stage.replayed_ends(0).is_some_and(|holds| holds.into_iter().all(&mut is_complete));
-        let flow = if has_enough { Flow::Enough } else { Flow::More };
+        let is_own_hold = |node: &usize| {
+            matches!(self.stage.nodes[*node].work, Work::Hold { .. })
+                && self.stage.nodes[*node].step == self.stage.nodes[0].step
+        };
+        let has_sample = self.stage.is_sampled && (0..self.stage.nodes.len()).filter(is_own_hold).any(&mut is_complete);
+        let flow = if has_enough || has_sample { Flow::Enough } else { Flow::More };
         self.check_max_rejected(&accepted.counts)?;
         (accepted.tasks, accepted.end) = (report.partition + 1, report.end);
         self.context.report(Event::TaskAccepted(span));

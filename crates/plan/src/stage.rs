@@ -17,6 +17,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Stops reading at these steps' limits on their main output, even if more rows might yet be rejected. That makes
+    /// the rejected rows depend on where the splits fall, so it is only for previews.
+    pub fn sample(&mut self, steps: &[StepId]) {
+        self.stages.iter_mut().for_each(|stage| stage.is_sampled = steps.contains(&stage.nodes[0].step));
+    }
+
     /// Has every sink claim its output.
     pub fn claim_outputs(&self, staging: &dyn crate::Staging) -> penstock_base::Result<()> {
         for (step, sink) in self.stages.iter().flat_map(Stage::sinks) {
@@ -73,6 +79,8 @@ impl Distribution {
 pub struct Stage {
     /// The source is first, and a node comes after the one that feeds it.
     pub(crate) nodes: Vec<Node>,
+    /// Whether it ends once its source's own step has the rows that it is limited to.
+    pub(crate) is_sampled: bool,
     /// Whether its partitions must run one after another, on one thread.
     pub(crate) serial: bool,
 }
