@@ -288,6 +288,15 @@ impl Node {
         }
     }
 
+    /// A new call that first offers each batch to `shortcut`, which gives the same values faster or declines.
+    pub fn with_shortcut(mut self, shortcut: impl Fn(&[Value]) -> Option<ArrayRef> + Send + Sync + 'static) -> Self {
+        if let Some(Kind::Call(call)) = Arc::get_mut(&mut self.kind) {
+            let usual = std::mem::replace(&mut call.kernel, Box::new(|arguments| Ok(arguments[0].array.clone())));
+            call.kernel = Box::new(move |arguments| shortcut(arguments).map_or_else(|| usual(arguments), Ok));
+        }
+        self
+    }
+
     pub fn as_column(&self) -> Option<&str> {
         if let Kind::Column(name) = &*self.kind { Some(name) } else { None }
     }

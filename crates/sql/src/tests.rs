@@ -127,6 +127,9 @@ fn long_lists_agree_with_single_comparisons() {
     let list = (5..40).map(|n| n.to_string()).collect::<Vec<_>>().join(", ");
     assert_eq!(outcome(&format!("n in ({list})")), "boolean: true|false|null");
     assert_eq!(outcome(&format!("n not in ({list}, null)")), "boolean: false|null|null");
+    let quoted = format!("'{}'", list.replace(", ", "', '"));
+    assert_eq!(outcome(&format!("s in ({quoted})")), "boolean: true|false|null");
+    assert_eq!(outcome(&format!("s in ({quoted}, ' A longer text, é ')")), "boolean: true|true|null");
     assert_eq!(outcome(&format!("x in ({list}, 0)")), "boolean: true|false|false");
 }
 

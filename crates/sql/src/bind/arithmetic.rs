@@ -2,12 +2,14 @@
 
 use arrow::array::{AsArray, new_empty_array};
 use arrow::compute::kernels::numeric;
+use arrow::datatypes::IntervalUnit::MonthDayNano;
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNanoType};
 use penstock_base::types::TEXT;
 use penstock_base::{ColumnType, Diagnostic, Result};
 
 use super::unify::mismatch;
 use super::{Binder, describe};
+use crate::kernels::dates::{DAYS, add_months};
 use crate::kernels::numbers::{checked, pairs};
 use crate::node::{Failing, Node, Value};
 
@@ -155,13 +157,21 @@ impl Binder<'_> {
                 return Ok(Node::call([left, self.cast(right, &Int64)?], Date32, failing(), move |sides| {
                     Ok(checked::<Date32Type, Int64Type, Date32Type>(sides, |date, days| {
                         let day = i64::from(date).saturating_add(days.saturating_mul(sign));
-                        (day as i32, !crate::kernels::dates::DAYS.contains(&day))
+                        (day as i32, !DAYS.contains(&day))
                     }))
                 }));
             }
             (Interval(_), Multiply, count) if count.is_integer() => return self.intervals(left, right),
             (count, Multiply, Interval(_)) if count.is_integer() => return self.intervals(right, left),
-            (Date32, Add | Subtract, Interval(_)) if is_whole_days(&right) => (left, right),
+            (Date32, Add | Subtract, Interval(MonthDayNano)) if is_whole_days(&right) => {
+                let sign = if operation == Add { 1 } else { -1 };
+                return Ok(Node::call([left, right], Date32, failing(), move |sides| {
+                    Ok(checked::<Date32Type, IntervalMonthDayNanoType, Date32Type>(sides, |date, span| {
+                        let day = add_months(date, sign * i64::from(span.months)) + sign * i64::from(span.days);
+                        (day as i32, !DAYS.contains(&day))
+                    }))
+                }));
+            }
             (Date32 | Date64, Add | Subtract, Interval(_) | Duration(_)) => {
                 return self.temporal(self.cast(left, &ColumnType::Timestamp.arrow())?, operation, right);
             }
@@ -192,7 +202,7 @@ impl Binder<'_> {
 
     fn intervals(&self, interval: Node, count: Node) -> Result<Node> {
         type Intervals = IntervalMonthDayNanoType;
-        let data_type = DataType::Interval(arrow::datatypes::IntervalUnit::MonthDayNano);
+        let data_type = DataType::Interval(MonthDayNano);
         let sides = [self.cast(interval, &data_type)?, self.cast(count, &DataType::Int64)?];
         Ok(Node::call(sides, data_type, Multiply.failing("an interval"), |sides| {
             Ok(checked::<Intervals, Int64Type, Intervals>(sides, |interval, count| {

@@ -68,9 +68,11 @@ fn converted(array: &ArrayRef, to: &DataType, zone: &Arc<str>) -> Computed {
         (Int64, Float64) => Ok(Arc::new(array.as_primitive::<Int64Type>().unary::<_, Float64Type>(|n| n as f64))),
         (Utf8View, DataType::BinaryView) => cast(array, to),
         (Utf8View, _) => kernels::parse::text_as(array, to, zone),
+        (Date32, Utf8View) if let Some(texts) = kernels::format::plainly(array, "%Y-%m-%d") => Ok(texts),
+        (Float32, Decimal128(..)) => via(&TEXT),
         (Float32, _) if *to != Float64 && *to != TEXT => via(&Float64),
         // Arrow cuts the fraction off, and misses a half that is not exactly one in binary.
-        (Float64, Decimal128(..)) => cast(&kernels::text::map_floats(array), to),
+        (Float64, Decimal128(precision, scale)) => kernels::numbers::floats_as_decimals(array, *precision, *scale),
         (Float64, _) if to.is_integer() => cast(&kernels::numbers::round_floats(array, 0), to),
         (Decimal128(_, scale), _) if to.is_integer() && *scale != 0 => via(&Decimal128(38, 0)),
         (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => cast(array, to),

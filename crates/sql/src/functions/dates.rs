@@ -15,7 +15,8 @@ use super::library::partial;
 use super::{Function, function, integer_constant, text_constant, written};
 use crate::bind::Arithmetic::{Add, Divide, Multiply, Quotient, Subtract};
 use crate::bind::Binder;
-use crate::kernels::dates::calendar;
+use crate::kernels::dates::{calendar, month_of, start_of_month};
+use crate::kernels::format::plainly;
 use crate::kernels::numbers::nulls_of_either;
 use crate::kernels::parse::Formats;
 use crate::node::{Failing, Node, Value};
@@ -100,19 +101,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         |binder, a| read(binder, a, ColumnType::Timestamp),
     )
     .or(&["strptime"]),
-    function(
-        "to_char(date, format)",
-        &[Moment, Text],
-        "As text, in a format such as `'%d %B %Y'`.",
-        |binder, mut a| {
-            formats(a.get(1..).filter(|format| format[0].known().is_some()).unwrap_or_default())?;
-            if a[0].data_type == DATE {
-                a[0] = binder.cast(a[0].clone(), &TIMESTAMP)?;
-            }
-            partial(datetime::to_char(), a)
-        },
-    )
-    .or(&["strftime", "date_format"]),
+    function("to_char(date, format)", &[Moment, Text], "As text, in a format such as `'%d %B %Y'`.", to_char)
+        .or(&["strftime", "date_format"]),
     function("from_unixtime(seconds)", &[Float], "The moment so many seconds after 1970 began in UTC.", |binder, a| {
         let zoned = binder.zoned(TimeUnit::Microsecond);
         let failing = Failing::as_null(|values| format!("{} seconds is too far from 1970", values[0]));
@@ -139,20 +129,18 @@ fn unit(node: &Node) -> Result<&'static str> {
 }
 
 fn part(binder: &Binder, unit: &str, value: &Node) -> Result<Node> {
-    fn of_dates<const INDEX: usize>(dates: Node) -> Node {
-        dates.map(DataType::Int64, Failing::Never, |dates| {
-            Ok(Arc::new(dates.as_primitive::<Date32Type>().unary::<_, Int64Type>(|days| calendar(days)[INDEX].into())))
-        })
-    }
     let has_date = matches!(value.data_type, DataType::Date32 | DataType::Timestamp(..));
     match unit {
         "epoch" if matches!(value.data_type, DataType::Duration(_)) => {
             let microseconds = ticks(binder.cast(value.clone(), &ColumnType::Duration.arrow())?, 1);
             binder.arithmetic(microseconds, Divide, integer_constant(1_000_000))
         }
-        "year" if has_date => Ok(of_dates::<0>(binder.cast(value.clone(), &DATE)?)),
-        "month" if has_date => Ok(of_dates::<1>(binder.cast(value.clone(), &DATE)?)),
-        "day" if has_date => Ok(of_dates::<2>(binder.cast(value.clone(), &DATE)?)),
+        "year" if has_date => of_dates(binder, value, |days| calendar(days)[0].into()),
+        "quarter" if has_date => of_dates(binder, value, |days| ((calendar(days)[1] + 2) / 3).into()),
+        "month" if has_date => of_dates(binder, value, |days| calendar(days)[1].into()),
+        "day" if has_date => of_dates(binder, value, |days| calendar(days)[2].into()),
+        "dow" if has_date => of_dates(binder, value, |days| (since_monday(days) + 1) % 7),
+        "isodow" if has_date => of_dates(binder, value, |days| since_monday(days) + 1),
         _ => {
             let of = |value: Node| partial(datetime::date_part(), vec![text_constant(unit), value]);
             // A unit that the type lacks fails on any value, even a null.
@@ -164,7 +152,32 @@ fn part(binder: &Binder, unit: &str, value: &Node) -> Result<Node> {
     }
 }
 
+fn of_dates(
+    binder: &Binder,
+    value: &Node,
+    compute: impl Fn(i32) -> i64 + Copy + Send + Sync + 'static,
+) -> Result<Node> {
+    Ok(binder.cast(value.clone(), &DATE)?.map(DataType::Int64, Failing::Never, move |dates| {
+        Ok(Arc::new(dates.as_primitive::<Date32Type>().unary::<_, Int64Type>(compute)))
+    }))
+}
+
+/// 1970 began on a Thursday.
+fn since_monday(days: i32) -> i64 {
+    (i64::from(days) + 3).rem_euclid(7)
+}
+
 fn truncated(binder: &Binder, unit: &str, value: Node) -> Result<Node> {
+    let days = match (unit, &value.data_type) {
+        ("year", &DATE) => Some(of_dates(binder, &value, |days| start_of_month(month_of(days).div_euclid(12) * 12))?),
+        ("quarter", &DATE) => Some(of_dates(binder, &value, |days| start_of_month(month_of(days).div_euclid(3) * 3))?),
+        ("month", &DATE) => Some(of_dates(binder, &value, |days| i64::from(days) - i64::from(calendar(days)[2]) + 1)?),
+        ("week", &DATE) => Some(of_dates(binder, &value, |days| i64::from(days) - since_monday(days))?),
+        _ => None,
+    };
+    if let Some(days) = days {
+        return Ok(days.map(DATE, Failing::Never, |days| cast(&cast(days, &DataType::Int32)?, &DATE)));
+    }
     let data_type = value.data_type.clone();
     let value = if data_type == DATE { binder.cast(value, &TIMESTAMP)? } else { value };
     binder.cast(partial(datetime::date_trunc(), vec![text_constant(unit), value])?, &data_type)
@@ -173,12 +186,7 @@ fn truncated(binder: &Binder, unit: &str, value: Node) -> Result<Node> {
 fn difference(binder: &Binder, unit: &str, start: &Node, end: &Node) -> Result<Node> {
     let are_moments = [start, end].iter().any(|side| matches!(side.data_type, DataType::Timestamp(_, Some(_))));
     let index = |value: &Node| {
-        let months = |each: i32| {
-            Ok(binder.cast(value.clone(), &DATE)?.map(DataType::Int64, Failing::Never, move |dates| {
-                let index = |[year, month, _]: [i32; 3]| i64::from((year * 12 + month - 1).div_euclid(each));
-                Ok(Arc::new(dates.as_primitive::<Date32Type>().unary::<_, Int64Type>(|days| index(calendar(days)))))
-            }))
-        };
+        let months = |each: i64| of_dates(binder, value, move |days| month_of(days).div_euclid(each));
         let seconds = |each: i64| {
             let is_time = matches!(value.data_type, DataType::Time32(_) | DataType::Time64(_));
             let on_clock = if is_time { ColumnType::Time.arrow() } else { TIMESTAMP };
@@ -238,6 +246,15 @@ fn formats(formats: &[Node]) -> Result<Formats> {
         Diagnostic::invalid(format!("'{}' is not a date format", formats.join("' or '")))
             .hint("write `%Y` for the year, `%m` the month, `%d` the day and `%H:%M:%S` the time, as in '%d/%m/%Y'")
     })
+}
+
+fn to_char(binder: &Binder, arguments: Vec<Node>) -> Result<Node> {
+    let (value, format) = (arguments[0].clone(), arguments[1].clone());
+    let value = if value.data_type == DATE { binder.cast(value, &TIMESTAMP)? } else { value };
+    let library = partial(datetime::to_char(), vec![value, format.clone()])?;
+    let Some(spelled) = format.known_text().map(str::to_owned) else { return Ok(library) };
+    formats(&[format])?;
+    Ok(library.with_shortcut(move |arguments| plainly(&arguments[0].array, &spelled)))
 }
 
 fn read(binder: &Binder, arguments: Vec<Node>, to: ColumnType) -> Result<Node> {

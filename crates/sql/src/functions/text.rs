@@ -1,8 +1,9 @@
 //! Functions of text. Places and lengths count characters, from 1.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StringViewArray};
+use arrow::array::{Array, AsArray, Int64Array, StringViewArray};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion_functions::{core, regex as patterns, string, unicode};
 use penstock_base::types::TEXT;
@@ -31,11 +32,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("initcap(text)", &[Text], "With a capital at the start of each word.", |_, a| {
         total(unicode::initcap(), a)
     }),
-    function("length(text)", &[Text], "The number of characters.", |_, a| total(unicode::character_length(), a)).or(&[
-        "len",
-        "char_length",
-        "character_length",
-    ]),
+    function("length(text)", &[Text], "The number of characters.", |_, a| {
+        Ok(total(unicode::character_length(), a)?.with_shortcut(|a| {
+            let texts = text::ascii(&a[0].array)?;
+            Some(Arc::new(Int64Array::new(texts.lengths().map(i64::from).collect(), texts.nulls().cloned())))
+        }))
+    })
+    .or(&["len", "char_length", "character_length"]),
     function("octet_length(text)", &[Text], "The number of bytes in UTF-8.", |_, a| total(string::octet_length(), a)),
     function(
         "trim(text[, characters])",
@@ -53,17 +56,26 @@ pub(super) const FUNCTIONS: &[Function] = &[
         if a.len() == 1 { Ok(trimmed(a, str::trim_end)) } else { total(string::rtrim(), a) }
     }),
     function("substr(text, start[, length])", &[Text, Integer], "The characters from `start` on.", |_, a| {
-        partial(unicode::substr(), places(a))
+        let (start, length) =
+            (known_place(&a[1]).filter(|&start| start > 0), a.get(2).map_or(Some(usize::MAX), known_place));
+        let range = start.zip(length).map(|(start, length)| {
+            move |size: usize| (start - 1).min(size)..(start - 1).saturating_add(length).min(size)
+        });
+        Ok(or_in_bytes(partial(unicode::substr(), places(a))?, range))
     })
     .or(&["substring"]),
     function("left(text, length)", &[Text, Integer], "The first characters; if negative, all but the last.", |_, a| {
-        total(unicode::left(), places(a))
+        let range = known_place(&a[1]).map(|length| move |size: usize| 0..length.min(size));
+        Ok(or_in_bytes(total(unicode::left(), places(a))?, range))
     }),
     function(
         "right(text, length)",
         &[Text, Integer],
         "The last characters; if negative, all but the first.",
-        |_, a| total(unicode::right(), places(a)),
+        |_, a| {
+            let range = known_place(&a[1]).map(|length| move |size: usize| size.saturating_sub(length)..size);
+            Ok(or_in_bytes(total(unicode::right(), places(a))?, range))
+        },
     ),
     function(
         "split_part(text, separator, number)",
@@ -152,6 +164,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn trimmed(mut arguments: Vec<Node>, trim: fn(&str) -> &str) -> Node {
     arguments.remove(0).map(TEXT, Failing::Never, move |texts| Ok(text::part(texts, |text| range_of(text, trim(text)))))
+}
+
+fn known_place(node: &Node) -> Option<usize> {
+    known_integer(node)?.try_into().ok()
+}
+
+/// Where a batch is all ASCII, `call` takes the bytes that `range` gives for a text's size.
+fn or_in_bytes(call: Node, range: Option<impl Fn(usize) -> Range<usize> + Send + Sync + 'static>) -> Node {
+    let Some(range) = range else { return call };
+    call.with_shortcut(move |a| text::ascii(&a[0].array).map(|_| text::part(&a[0].array, |text| range(text.len()))))
 }
 
 fn split_part(_: &Binder, mut arguments: Vec<Node>) -> Result<Node> {

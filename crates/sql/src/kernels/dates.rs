@@ -33,6 +33,28 @@ pub(crate) fn calendar(days: i32) -> [i32; 3] {
     [(year + next_year) as i32 - 400 * ERAS as i32, month as i32, ((month_and_day & 0xffff) / 2141 + 1) as i32]
 }
 
+/// The first day of a month, where the months count from January of the year 0.
+#[inline]
+pub(crate) fn start_of_month(months: i64) -> i64 {
+    let (year, since_march) = ((months - 2).div_euclid(12), (months - 2).rem_euclid(12));
+    let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
+    year * 365 + leap_days + (153 * since_march + 2) / 5 - 719_468
+}
+
+/// A date's month as [`start_of_month`] counts them.
+#[inline]
+pub(crate) fn month_of(days: i32) -> i64 {
+    let [year, month, _] = calendar(days);
+    i64::from(year) * 12 + i64::from(month) - 1
+}
+
+/// The same day so many months later, or the last of that month.
+#[inline]
+pub(crate) fn add_months(days: i32, months: i64) -> i64 {
+    let month = month_of(days) + months;
+    (start_of_month(month) + i64::from(calendar(days)[2]) - 1).min(start_of_month(month + 1) - 1)
+}
+
 /// What clocks in `zone` show at these moments.
 pub(crate) fn local_times(moments: &ArrayRef, zone: &str) -> Computed {
     let zone: Tz = zone.parse()?;
@@ -106,6 +128,8 @@ mod tests {
         for days in (-50_000..50_000).chain((-90_000_000..90_000_000).step_by(9973)) {
             let date = Date32Type::to_naive_date_opt(days).unwrap();
             assert_eq!(calendar(days), [date.year(), date.month() as i32, date.day() as i32]);
+            let later = date.checked_add_months(chrono::Months::new(13)).unwrap();
+            assert_eq!(add_months(days, 13), i64::from(Date32Type::from_naive_date(later)));
         }
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ArrowPrimitiveType as Primitive, AsArray, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::datatypes::Float64Type;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 
-use crate::node::Value;
+use crate::node::{Computed, Value};
 
 /// Combines the two sides row by row, in a loop without branches. It is also run on what lies under nulls.
 pub(crate) fn pairs<L: Primitive, R: Primitive, O: Primitive>(
@@ -55,6 +56,19 @@ pub(crate) fn nulls_of_either(sides: &[Value]) -> Option<NullBuffer> {
 
 pub(crate) fn round_floats(floats: &ArrayRef, places: i64) -> ArrayRef {
     Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| round(value, places, Rounding::Half)))
+}
+
+/// Rounded as they are written, and null where they do not fit.
+pub(crate) fn floats_as_decimals(floats: &ArrayRef, precision: u8, scale: i8) -> Computed {
+    let (values, power) = (floats.as_primitive::<Float64Type>(), 10f64.powi(scale.into()));
+    let to = DataType::Decimal128(precision, scale);
+    if !(0..=15).contains(&scale) || !values.values().iter().all(|value| value.abs() * power < 1e15) {
+        return cast(&super::text::map_floats(floats), &to);
+    }
+    let digits = values.unary::<_, Decimal128Type>(|value| {
+        ((round(value, scale.into(), Rounding::Half) * power + 0.5f64.copysign(value)) as i64).into()
+    });
+    Ok(Arc::new(digits.null_if_overflow_precision(precision).with_data_type(to)))
 }
 
 #[derive(Clone, Copy, PartialEq)]

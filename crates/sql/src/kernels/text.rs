@@ -13,6 +13,7 @@ use crate::node::{Computed, Value};
 
 /// The longest text that a view holds itself.
 pub(crate) const INLINE: u32 = 12;
+const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
 
 /// Skips Arrow's check of every value's UTF-8, which takes longer than any of the kernels here.
 ///
@@ -89,9 +90,19 @@ pub(crate) fn equals_short(left: &Value, right: &Value, wants_equal: bool) -> Op
     })
 }
 
+/// The values, if all are surely ASCII, so that bytes are characters. It reads whole buffers, which is much faster than
+/// reading each value, unless they mostly hold other things.
+pub(crate) fn ascii(texts: &ArrayRef) -> Option<&StringViewArray> {
+    let texts = texts.as_string_view();
+    let is_short = |view: u128| view as u32 <= INLINE;
+    let held = texts.views().iter().fold(0, |held, &view| held | if is_short(view) { view } else { 0 });
+    let buffers = texts.data_buffers();
+    let is_worth_it = buffers.iter().map(Buffer::len).sum::<usize>() <= 256 * texts.len();
+    (held & HIGH_BITS == 0 && is_worth_it && buffers.iter().all(|buffer| buffer.is_ascii())).then_some(texts)
+}
+
 /// `upper` or `lower`. ASCII letters are changed many at a time, and then the values with other letters are done again.
 pub(crate) fn change_case<const UPPER: bool>(texts: &ArrayRef) -> ArrayRef {
-    const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
     let array = texts.as_string_view();
     let slow = |text: &str| if UPPER { text.to_uppercase() } else { text.to_lowercase() };
     let long_bytes = array.total_buffer_bytes_used();

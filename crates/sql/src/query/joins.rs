@@ -8,7 +8,7 @@ use datafusion_expr::{Expr, Join, JoinConstraint, JoinType, LogicalPlan, Operato
 use penstock_base::Result;
 use penstock_plan::Comparison;
 
-use super::subqueries::has_subquery;
+use super::subqueries::{has_subquery, listed_column};
 use super::translate::{Names, Relation, Translator, name_of};
 use super::{JoinKind, Relational, Table};
 use crate::bind::{null_test, unsupported};
@@ -68,6 +68,17 @@ impl Translator<'_> {
             let own = early.extract_if(.., |condition| is_within(&condition.test, &[table])).collect();
             *table = self.keep(table.clone(), own)?;
         }
+        // A column that must be in a list narrows its own table, since that cannot fail.
+        let mut last = Vec::new();
+        for (tree, plan, first) in late {
+            let (schema, columns) = names(plan, first);
+            let scope = Names { schema: &schema, columns, outer };
+            let sought = listed_column(&tree).map(|column| self.bind(column, &scope, &mut tables[0])).transpose()?;
+            match tables.iter_mut().find(|table| sought.as_ref().is_some_and(|sought| is_within(sought, &[table]))) {
+                Some(table) => *table = self.filter(table.clone(), &tree, &scope)?,
+                None => last.push((tree, plan, first)),
+            }
+        }
         let mut table = tables.remove(0);
         while !tables.is_empty() {
             let has_key = |next: &Table| early.iter().any(|condition| condition.key(&table, next).is_some());
@@ -75,7 +86,7 @@ impl Translator<'_> {
             let conditions = early.extract_if(.., |condition| is_within(&condition.test, &[&table, &next])).collect();
             table = self.join(table, next, JoinKind::Inner, conditions)?;
         }
-        for (tree, plan, first) in late {
+        for (tree, plan, first) in last {
             let (schema, columns) = names(plan, first);
             table = self.filter(table, &tree, &Names { schema: &schema, columns, outer })?;
         }

@@ -24,6 +24,12 @@ pub(super) fn has_subquery(tree: &Expr) -> bool {
     tree.exists(is_subquery).unwrap_or(false)
 }
 
+/// The column in `column in (select ...)`, if the subquery stands alone.
+pub(super) fn listed_column(tree: &Expr) -> Option<&Expr> {
+    let Expr::InSubquery(InSubquery { expr, subquery, negated: false }) = tree else { return None };
+    (matches!(**expr, Expr::Column(_)) && subquery.outer_ref_columns.is_empty()).then_some(expr)
+}
+
 impl Translator<'_> {
     /// The rows for which `tree` is true. Where it only asks for a match in a subquery, that is a semi or anti join.
     pub fn filter(&self, mut table: Table, tree: &Expr, names: &Names) -> Result<Table> {
