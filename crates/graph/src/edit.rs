@@ -93,6 +93,19 @@ impl Graph {
         }
         found
     }
+
+    /// This step, and all that read from it.
+    pub fn downstream_of<'a>(&'a self, step: &'a str) -> HashSet<&'a str> {
+        let mut found = HashSet::new();
+        let mut pending = vec![step];
+        while let Some(name) = pending.pop() {
+            if found.insert(name) {
+                let readers = self.steps.iter().filter(|entry| entry.from.iter().any(|wire| wire.step == name));
+                pending.extend(readers.map(|entry| entry.name.as_str()));
+            }
+        }
+        found
+    }
 }
 
 impl StepEntry {

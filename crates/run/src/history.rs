@@ -91,7 +91,8 @@ impl History {
     pub fn logs(&self, file: Option<&Path>) -> Vec<PathBuf> {
         let ending = file.map_or_else(|| ".jsonl".to_owned(), log_ending);
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let mut logs: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.to_string_lossy().ends_with(&ending)).collect();
+        let mut logs: Vec<PathBuf> =
+            entries.map(|entry| entry.path()).filter(|path| path.to_string_lossy().ends_with(&ending)).collect();
         logs.sort_unstable_by(|one, other| other.as_os_str().cmp(one.as_os_str()));
         logs
     }
@@ -117,7 +118,11 @@ impl History {
         // Errors and PUT lines quote the data.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.write(true).create_new(true).open(self.folder.join(format!("{:020}-{}{ending}", start.micros, std::process::id())))
+        options.write(true).create_new(true).open(self.folder.join(format!(
+            "{:020}-{}{ending}",
+            start.micros,
+            std::process::id()
+        )))
     }
 }
 
@@ -130,10 +135,29 @@ fn absolute(file: &Path) -> PathBuf {
 }
 
 impl Recorder {
-    /// Listens to the session's events, which its observer still gets. A history that cannot be written stops no run.
-    pub fn begin(self: &Arc<Self>, history: Option<&History>, file: &Path, session: &mut Session) {
+    /// Does `run` with a session whose events are recorded too. A history that cannot be written stops no run.
+    pub fn follow(
+        self: &Arc<Self>,
+        history: Option<&History>,
+        file: &Path,
+        mut session: Session,
+        run: impl FnOnce(&Session) -> Report,
+    ) -> Report {
+        self.begin(history, file, &mut session);
+        let report = run(&session);
+        self.end(&report);
+        report
+    }
+
+    fn begin(self: &Arc<Self>, history: Option<&History>, file: &Path, session: &mut Session) {
         let (engine, threads) = (session.engine.name().to_owned(), session.settings.threads);
-        let start = Start { version: VERSION, file: absolute(file).display().to_string(), micros: Utc::now().timestamp_micros(), engine, threads };
+        let start = Start {
+            version: VERSION,
+            file: absolute(file).display().to_string(),
+            micros: Utc::now().timestamp_micros(),
+            engine,
+            threads,
+        };
         *self.file.lock() = history.and_then(|history| history.create(file, &start).ok()).map(BufWriter::new);
         self.record(Line::Start(start));
         let (recorder, observer) = (self.clone(), session.observer.clone());
@@ -182,6 +206,12 @@ impl RunLog {
         Ok(log)
     }
 
+    /// A copy that is quick to make, however much the run has written to its log.
+    pub fn without_lines(&self) -> Self {
+        let (start, stages, counts) = (self.start.clone(), self.stages.clone(), self.counts.clone());
+        Self { start, stages, counts, report: self.report.clone(), ..Self::default() }
+    }
+
     /// In the local time zone.
     pub fn started(&self) -> String {
         let time = DateTime::from_timestamp_micros(self.start.micros).unwrap_or_default();
@@ -225,7 +255,12 @@ impl RunLog {
                 if stage == 0 {
                     self.plan_start_secs = self.last_task_end_secs();
                 }
-                self.stages.push(StageLog { steps, partitions, stages_to_come: stages.saturating_sub(stage + 1), tasks: Vec::new() });
+                self.stages.push(StageLog {
+                    steps,
+                    partitions,
+                    stages_to_come: stages.saturating_sub(stage + 1),
+                    tasks: Vec::new(),
+                });
             }
             Line::Event(Event::TaskAccepted(mut task)) => {
                 task.start_secs += self.plan_start_secs;
@@ -250,7 +285,11 @@ impl StageLog {
     pub fn skew(&self) -> f64 {
         let mut times: Vec<f64> = self.tasks.iter().map(|task| task.end_secs - task.start_secs).collect();
         times.sort_by(f64::total_cmp);
-        times.last().zip(times.get(times.len() / 2)).filter(|(_, median)| **median > 0.0).map_or(1.0, |(slowest, median)| slowest / median)
+        times
+            .last()
+            .zip(times.get(times.len() / 2))
+            .filter(|(_, median)| **median > 0.0)
+            .map_or(1.0, |(slowest, median)| slowest / median)
     }
 
     pub fn spilled_bytes(&self) -> u64 {

@@ -153,6 +153,11 @@ impl TestCase {
         Ok(Self { path: path.to_owned(), test, graph_path, document, source })
     }
 
+    /// The same test, of a graph that may differ from its file.
+    pub fn with_graph(self, graph: &Document) -> Result<Self> {
+        Ok(Self { document: fixtures::apply(graph, &self.test.inputs, &folder_of(&self.path)?)?, ..self })
+    }
+
     pub fn run(&self, options: &Options, engine: &Arc<dyn Engine>, cancel: &Cancel) -> Outcome {
         let (seconds, failures) = match self.observe(&self.test, options, engine, cancel) {
             Ok(seen) => (seen.report.seconds, self.judge(seen)),

@@ -1,0 +1,102 @@
+//! All that a view can ask for. Views only read; the application applies these once the frame is drawn.
+
+use std::path::PathBuf;
+
+use egui::Pos2;
+use indexmap::IndexMap;
+use penstock_base::Diagnostic;
+use penstock_graph::{Project, StepSettings, Wire};
+
+use crate::command::Command;
+use crate::tab::{Attach, Edit, Selection, TabId};
+
+pub type Actions = Vec<Action>;
+
+pub enum Action {
+    Do(Command),
+    Edit(Edit),
+    Select(Selection),
+    /// Selects a step, and brings it into view.
+    Reveal(String),
+    /// Shows this output's rows.
+    View(Wire),
+    /// Highlights where a column of the rows on view came from.
+    Trace(Option<String>),
+    /// Adds a step after the one whose rows are on view, or in free space.
+    Append(StepSettings),
+    /// Asks which step to add here.
+    SearchStep {
+        at: Pos2,
+        attach: Attach,
+    },
+    Paste(String),
+    /// Opens graphs, and adds a Read for each other file.
+    Open {
+        paths: Vec<PathBuf>,
+        at: Option<Pos2>,
+    },
+    OpenExample(usize),
+    ChooseFile(FilePurpose),
+    FileChosen(FilePurpose, PathBuf),
+    Activate(TabId),
+    /// Asks first, if there is unsaved work.
+    Close(TabId),
+    SaveAndClose(TabId),
+    Discard(TabId),
+    /// Settles a change on disk that met unsaved work.
+    ResolveConflict {
+        reload: bool,
+    },
+    UseConfiguration(Option<String>),
+    /// In place of the run configuration's.
+    UseEngine(Option<String>),
+    /// And then uses the configuration with this name.
+    SaveProject(Project, Option<String>),
+    /// Takes the rows that the graph gives now as those that this test expects.
+    UpdateTest(PathBuf),
+    /// Gives parameters these values for previews and runs, without changing the graph.
+    UseParameters {
+        values: IndexMap<String, String>,
+        run: bool,
+    },
+    Tell(Diagnostic),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FilePurpose {
+    OpenGraph,
+    ReadData,
+    SaveGraph {
+        tab: TabId,
+        close: bool,
+    },
+    /// A path among a step's settings, at this JSON pointer.
+    Setting {
+        step: String,
+        pointer: String,
+        writes: bool,
+    },
+}
+
+impl FilePurpose {
+    pub fn title(&self) -> &'static str {
+        match self {
+            Self::OpenGraph => "Open a graph",
+            Self::SaveGraph { .. } => "Save the graph",
+            Self::Setting { writes: true, .. } => "Choose a file to write",
+            Self::Setting { .. } | Self::ReadData => "Choose a file to read",
+        }
+    }
+}
+
+impl From<Edit> for Action {
+    fn from(edit: Edit) -> Self {
+        Self::Edit(edit)
+    }
+}
+
+impl From<Command> for Action {
+    fn from(command: Command) -> Self {
+        Self::Do(command)
+    }
+}

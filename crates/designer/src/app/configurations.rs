@@ -1,0 +1,126 @@
+//! The editor of a project's run configurations.
+
+use egui::{Id, ScrollArea, Ui, vec2};
+use penstock_graph::ron::{Shape, TextKind};
+use penstock_graph::{Configuration, Project};
+use serde_json::Value;
+
+use super::dialogs::modal;
+use crate::action::{Action, Actions};
+use crate::code::Editor;
+use crate::inspector::form::{Form, Spot};
+use crate::inspector::run_settings;
+use crate::look::widgets::{self, Emphasis, ListRow};
+use crate::look::{icons, text};
+use crate::tab::Tab;
+
+const HEIGHT: f32 = 380.0;
+
+pub struct Editing {
+    project: Project,
+    selected: usize,
+}
+
+impl Editing {
+    pub fn of(tab: &Tab) -> Self {
+        let mut project = tab.analysis.project.clone();
+        if project.configurations.is_empty() {
+            project.configurations.insert("default".to_owned(), Configuration::default());
+        }
+        let selected =
+            project.configurations.get_index_of(tab.options.config.as_deref().unwrap_or("default")).unwrap_or(0);
+        Self { project, selected }
+    }
+
+    /// Says whether it stays open.
+    pub fn ui(&mut self, ui: &Ui, tab: &Tab, actions: &mut Actions) -> bool {
+        let answer = modal(ui, "Run configurations", 620.0, &["Save"], |ui| {
+            let file =
+                tab.analysis.project_file.clone().unwrap_or_else(|| tab.file.place().with_file_name(Project::FILE));
+            text::help(ui, &format!("Kept in `{}`, for every graph beside and below it.", file.display()));
+            widgets::rule(ui);
+            ui.horizontal_top(|ui| {
+                ui.allocate_ui(vec2(170.0, HEIGHT), |ui| ui.vertical(|ui| self.list(ui)));
+                ui.add_space(12.0);
+                ui.vertical(|ui| {
+                    ScrollArea::vertical()
+                        .max_height(HEIGHT)
+                        .min_scrolled_height(HEIGHT)
+                        .auto_shrink(false)
+                        .show(ui, |ui| self.form(ui, tab))
+                });
+            });
+        });
+        if answer.flatten().is_some() {
+            let name = self.project.configurations.get_index(self.selected).map(|(name, _)| name.clone());
+            actions.extend([Action::SaveProject(self.project.clone(), name)]);
+        }
+        answer.is_none()
+    }
+
+    fn list(&mut self, ui: &mut Ui) {
+        let configurations = &mut self.project.configurations;
+        ui.spacing_mut().item_spacing.y = 2.0;
+        for (index, name) in configurations.keys().enumerate() {
+            if (ListRow { selected: index == self.selected, ..ListRow::new(icons::GEAR_SIX, name) }).show(ui).clicked()
+            {
+                self.selected = index;
+            }
+        }
+        ui.horizontal(|ui| {
+            if widgets::button(ui, Emphasis::Quiet, icons::PLUS, "New").clicked() {
+                let name = penstock_base::columns::unused_name("new", configurations.keys().map(String::as_str));
+                self.selected = configurations.insert_full(name, Configuration::default()).0;
+            }
+            if !configurations.is_empty() && widgets::button(ui, Emphasis::Quiet, icons::TRASH, "Remove").clicked() {
+                configurations.shift_remove_index(self.selected);
+                self.selected = self.selected.saturating_sub(1);
+            }
+        });
+    }
+
+    fn form(&mut self, ui: &mut Ui, tab: &Tab) {
+        let (id, configurations) = (Id::new(("configuration", self.selected)), &mut self.project.configurations);
+        let Some((name, _)) = configurations.get_index(self.selected) else { return };
+        let heading = |ui: &mut Ui, label: &str| {
+            ui.add_space(4.0);
+            widgets::section_heading(ui, label);
+        };
+        widgets::section_heading(ui, "Name");
+        if let Some(name) = Editor::new(id.with("name"), "Configuration name", ui.available_width())
+            .show(ui, name)
+            .changed
+            .filter(|name| !name.trim().is_empty())
+        {
+            _ = configurations.replace_index(self.selected, name);
+        }
+        text::help(ui, "The one called `default` is used unless another is chosen.");
+        let configuration = &mut configurations[self.selected];
+        heading(ui, "Engine");
+        let engine = configuration.engine.clone().unwrap_or_else(|| tab.engines[0].name().to_owned());
+        widgets::dropdown(ui, "Engine", text::sentence(&engine).into(), ui.available_width(), |ui| {
+            for name in tab.engines.iter().map(|engine| engine.name()) {
+                if widgets::choice(ui, &text::sentence(name), name == engine).clicked() {
+                    configuration.engine = Some(name.to_owned());
+                }
+            }
+        });
+        heading(ui, "Settings");
+        run_settings(ui, id.with("settings"), &configuration.settings)
+            .into_iter()
+            .for_each(|settings| configuration.settings = settings);
+        heading(ui, "Parameters");
+        edit_map(ui, id, "Parameter values", &mut configuration.params);
+        heading(ui, "Libraries");
+        edit_map(ui, id, "Libraries", &mut configuration.libraries);
+    }
+}
+
+/// Names with texts.
+fn edit_map<T: serde::Serialize + serde::de::DeserializeOwned>(ui: &mut Ui, id: Id, label: &str, map: &mut T) {
+    let value = serde_json::to_value(&*map).unwrap_or(Value::Null);
+    let spot = Spot { label: label.to_owned(), ..Spot::default() };
+    let changed =
+        Form::new(id.with(label), &value).map(ui, &spot, TextKind::Plain, &Shape::Text(TextKind::Plain), &value);
+    changed.and_then(|changed| serde_json::from_value(changed).ok()).into_iter().for_each(|changed| *map = changed);
+}

@@ -1,0 +1,286 @@
+//! Opening, saving and closing graphs, and choosing files.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use egui::{Pos2, ViewportCommand};
+use penstock_base::{Diagnostic, Result, words};
+use penstock_formats::staging;
+use penstock_graph::ron::Source;
+use penstock_graph::{Document, Graph, Project, StepSettings};
+
+use super::dialogs::Dialog;
+use super::{Designer, OpenGraph, examples};
+use crate::action::{Action, FilePurpose};
+use crate::jobs::Job;
+use crate::tab::file::GraphFile;
+use crate::tab::{Attach, Edit, Tab, TabId, placement};
+
+const MOST_RECENT: usize = 8;
+/// A dialog that comes back empty sooner than a person could dismiss it was never shown: the desktop has none.
+const LEAST_DIALOG_TIME: Duration = Duration::from_millis(400);
+
+/// Background work of the window's own, whose outcomes are taken in the order in which it was started.
+#[derive(Default)]
+pub struct Errands {
+    jobs: Vec<Option<Job<Outcome>>>,
+    choosing: Option<Job<Outcome>>,
+}
+
+enum Outcome {
+    Opened(GraphFile, Document),
+    Recovered(Vec<(GraphFile, Document)>),
+    Chosen(FilePurpose, PathBuf),
+    NoDialog(FilePurpose),
+    ProjectSaved,
+    Nothing,
+}
+
+impl Designer {
+    fn start_errand(&mut self, work: impl FnOnce() -> Result<Outcome> + Send + 'static) {
+        self.errands.jobs.push(Some(self.jobs.start(move |_| work())));
+    }
+
+    pub(super) fn poll_errands(&mut self) {
+        let mut outcomes: Vec<_> = self.errands.jobs.iter_mut().map_while(Job::finished).collect();
+        self.errands.jobs.retain(Option::is_some);
+        outcomes.extend(Job::finished(&mut self.errands.choosing));
+        for outcome in outcomes {
+            match outcome {
+                Ok(Outcome::Opened(file, document)) => self.add_tab(file, document),
+                Ok(Outcome::Recovered(graphs)) if !graphs.is_empty() => {
+                    self.toasts.tell(Diagnostic::note(format!(
+                        "unsaved work on {} was recovered",
+                        words::count(graphs.len() as u64, "graph")
+                    )));
+                    for (file, document) in graphs {
+                        self.add_tab(file, document);
+                        self.open[self.active].tab.reread();
+                    }
+                }
+                Ok(Outcome::Chosen(purpose, path)) => self.apply(Action::FileChosen(purpose, path)),
+                Ok(Outcome::NoDialog(purpose)) => {
+                    self.host.has_file_dialogs = false;
+                    self.choose_file(purpose);
+                }
+                Ok(Outcome::ProjectSaved) => self.open.iter_mut().for_each(|open| open.tab.refresh()),
+                Ok(Outcome::Nothing) => self.is_quitting = false,
+                Ok(Outcome::Recovered(_)) => {}
+                Err(error) => self.toasts.tell(error),
+            }
+        }
+    }
+
+    pub(super) fn recover(&mut self) {
+        let orphans = self.disk.orphans();
+        self.start_errand(move || Ok(Outcome::Recovered(orphans())));
+    }
+
+    fn add_tab(&mut self, file: GraphFile, document: Document) {
+        let known = self.open.iter().position(|open| {
+            file.path.is_some() && open.tab.file.path == file.path && *file.saved_text == *document.text()
+        });
+        self.active = known.unwrap_or(self.open.len());
+        if known.is_none() {
+            file.path.iter().filter(|_| !file.saved_text.is_empty()).for_each(|path| self.remember(path));
+            let tab = Tab::new(file, document, &self.host.engines, &self.jobs);
+            self.open.push(OpenGraph { tab, canvas: Default::default(), panels: Default::default() });
+        }
+    }
+
+    fn remember(&mut self, path: &Path) {
+        let recent = &mut self.preferences.recent;
+        if recent.first().is_none_or(|first| first != path) {
+            recent.retain(|known| known != path);
+            recent.insert(0, path.to_owned());
+            recent.truncate(MOST_RECENT);
+            self.disk.keep_preferences(&self.preferences);
+        }
+    }
+
+    pub(super) fn new_graph(&mut self) -> Result<()> {
+        let document = Document::new("Untitled.ron", &Graph::default())?;
+        self.add_tab(GraphFile::new(None, document.text()), document);
+        Ok(())
+    }
+
+    /// `at` is where on the screen they were dropped.
+    pub(super) fn open_paths(&mut self, paths: Vec<PathBuf>, at: Option<Pos2>) -> Result<()> {
+        for path in paths {
+            let path = std::path::absolute(&path).map_err(|error| Diagnostic::io("find", &path, error))?;
+            if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ron")) {
+                self.start_errand(move || open_graph(&path));
+                continue;
+            }
+            if self.open.is_empty() {
+                self.new_graph()?;
+            }
+            let open = &mut self.open[self.active];
+            let mut step = StepSettings::new("Read");
+            step.settings["path"] = open.tab.file.spell(&path).into();
+            match at.filter(|at| open.canvas.screen_rect().contains(*at) && !open.tab.positions.is_empty()) {
+                Some(at) => open.add(Edit::Add {
+                    step,
+                    at: placement::free_place(&open.tab.positions, open.canvas.spot(Some(at))),
+                    attach: Attach::Loose,
+                })?,
+                None => open.append(step)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn open_example(&mut self, index: usize) -> Result<()> {
+        let folder = self
+            .host
+            .state_folder
+            .as_ref()
+            .ok_or_else(|| {
+                Diagnostic::resource("there is no folder to put the examples in").hint("set PENSTOCK_STATE_DIR")
+            })?
+            .join("examples");
+        self.start_errand(move || open_graph(&examples::unpack(index, &folder)?));
+        Ok(())
+    }
+
+    pub(super) fn save(&mut self, id: TabId, close: bool) {
+        let Some(index) = self.index_of(id) else { return };
+        let tab = &mut self.open[index].tab;
+        if tab.file.path.is_none() {
+            return self.choose_file(FilePurpose::SaveGraph { tab: id, close });
+        }
+        tab.file.closes_when_saved = close;
+        tab.save();
+    }
+
+    pub(super) fn note_saved(&mut self, id: TabId) {
+        let Some(index) = self.index_of(id) else { return };
+        let file = &mut self.open[index].tab.file;
+        let closes = std::mem::take(&mut file.closes_when_saved);
+        file.path.clone().iter().for_each(|path| self.remember(path));
+        if closes {
+            self.close(id);
+        }
+    }
+
+    pub(super) fn close(&mut self, id: TabId) {
+        let Some(index) = self.index_of(id) else { return };
+        let tab = &mut self.open[index].tab;
+        if tab.file.is_saving() {
+            tab.file.closes_when_saved = true;
+        } else if tab.is_dirty() || tab.is_running() {
+            (self.active, self.dialog) = (index, Some(Dialog::Close(id)));
+        } else {
+            self.discard(id);
+        }
+    }
+
+    pub(super) fn discard(&mut self, id: TabId) {
+        let Some(index) = self.index_of(id) else { return };
+        self.open.remove(index);
+        self.active = (self.active - usize::from(index < self.active)).min(self.open.len().saturating_sub(1));
+        if self.is_quitting {
+            self.quit();
+        }
+    }
+
+    /// Closes the graphs one by one, and the window after the last.
+    pub(super) fn quit(&mut self) {
+        self.is_quitting = true;
+        match self.open.iter().max_by_key(|open| open.tab.is_dirty() || open.tab.is_running()) {
+            Some(open) => self.close(open.tab.id),
+            None => self.context.send_viewport_cmd(ViewportCommand::Close),
+        }
+    }
+
+    pub(super) fn choose_file(&mut self, purpose: FilePurpose) {
+        let graph = self.open.get(self.active).map(|open| open.tab.file.place());
+        let folder = graph
+            .as_ref()
+            .or(self.preferences.recent.first())
+            .and_then(|path| path.parent())
+            .map(Path::to_owned)
+            .unwrap_or_default();
+        if !self.host.has_file_dialogs {
+            let suggestion =
+                graph.filter(|_| matches!(purpose, FilePurpose::SaveGraph { .. })).unwrap_or_else(|| folder.join(""));
+            self.dialog = Some(Dialog::Path { purpose, typed: suggestion.display().to_string(), folder });
+        } else if self.errands.choosing.is_none() {
+            let name =
+                graph.and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned())).unwrap_or_default();
+            self.errands.choosing = Some(self.jobs.start(move |_| Ok(ask_for_file(purpose, &folder, &name))));
+        }
+    }
+
+    pub(super) fn use_file(&mut self, purpose: FilePurpose, mut path: PathBuf) -> Result<()> {
+        match purpose {
+            FilePurpose::OpenGraph | FilePurpose::ReadData => self.open_paths(vec![path], None),
+            FilePurpose::SaveGraph { tab, close } => {
+                // The system's dialog has asked about replacing the file that was named in it, and no other.
+                let may_replace =
+                    self.host.has_file_dialogs && path.extension().is_some_and(|extension| extension == "ron");
+                if path.extension().is_none_or(|extension| extension != "ron") {
+                    path.add_extension("ron");
+                }
+                let Some(index) = self.index_of(tab) else { return Ok(()) };
+                self.open[index].tab.file.closes_when_saved = close;
+                self.open[index].tab.save_as(path, may_replace)
+            }
+            FilePurpose::Setting { step, pointer, .. } => {
+                let Some(OpenGraph { tab, .. }) = self.current() else { return Ok(()) };
+                let mut settings = tab.graph().find_step(&step)?.step.settings.clone();
+                let (name, spelled) = (pointer.split('/').nth(1).unwrap_or_default(), tab.file.spell(&path).into());
+                let value = match settings.pointer_mut(&pointer) {
+                    Some(old) => {
+                        *old = spelled;
+                        settings[name].take()
+                    }
+                    None => spelled,
+                };
+                tab.edit(Edit::setting(&step, name, value), None)
+            }
+        }
+    }
+
+    /// Changes only the text of what differs, in the project file that the graph uses or in a new one beside it.
+    pub(super) fn save_project(&mut self, project: Project, name: Option<String>) {
+        let Some(OpenGraph { tab, .. }) = self.current() else { return };
+        (tab.options.config, tab.options.engine) = (name, None);
+        let path = tab.analysis.project_file.clone().unwrap_or_else(|| tab.file.place().with_file_name(Project::FILE));
+        self.start_errand(move || {
+            let text = if path.exists() {
+                Project::open(&path).map(|(old, source)| source.rewrite(&old, &project))?
+            } else {
+                Source::write(&project)
+            };
+            staging::write_file(&path, text.as_bytes()).map(|()| Outcome::ProjectSaved)
+        });
+    }
+}
+
+/// A path at which there is nothing yet is a new graph.
+fn open_graph(path: &Path) -> Result<Outcome> {
+    if !path.exists() && path.parent().is_some_and(Path::is_dir) {
+        let document = Document::new(&path.display().to_string(), &Graph::default())?;
+        return Ok(Outcome::Opened(GraphFile::new(Some(path.to_owned()), ""), document));
+    }
+    let document = Document::open(path)?;
+    Ok(Outcome::Opened(GraphFile::new(Some(path.to_owned()), document.text()), document))
+}
+
+fn ask_for_file(purpose: FilePurpose, folder: &Path, graph_name: &str) -> Outcome {
+    let (began, dialog) = (Instant::now(), rfd::FileDialog::new().set_directory(folder).set_title(purpose.title()));
+    let path = match purpose {
+        FilePurpose::OpenGraph => dialog.add_filter("Penstock graphs", &["ron"]).pick_file(),
+        FilePurpose::SaveGraph { .. } => {
+            dialog.add_filter("Penstock graphs", &["ron"]).set_file_name(graph_name).save_file()
+        }
+        FilePurpose::Setting { writes: true, .. } => dialog.save_file(),
+        FilePurpose::Setting { .. } | FilePurpose::ReadData => dialog.pick_file(),
+    };
+    match path {
+        Some(path) => Outcome::Chosen(purpose, path),
+        None if began.elapsed() < LEAST_DIALOG_TIME => Outcome::NoDialog(purpose),
+        None => Outcome::Nothing,
+    }
+}

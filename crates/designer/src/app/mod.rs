@@ -1,0 +1,262 @@
+//! The window as a whole: its tabs, its layout, and the loop of polling, drawing and applying.
+
+mod apply;
+mod commands;
+mod configurations;
+mod dialogs;
+mod disk;
+mod examples;
+mod files;
+mod finder;
+mod palette;
+#[cfg(test)]
+mod tests;
+mod toasts;
+mod top_bar;
+mod welcome;
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use egui::{CentralPanel, Context, Event, Frame, Panel, Ui, ViewportCommand};
+use penstock_base::Diagnostic;
+use penstock_run::Status;
+use penstock_run::history::History;
+
+use crate::action::{Action, Actions};
+use crate::canvas::Canvas;
+use crate::command::Command;
+use crate::jobs::Jobs;
+use crate::look::{self, text, tokens};
+use crate::panels::{Panels, View};
+use crate::tab::{Tab, TabId};
+use crate::{Host, inspector};
+use dialogs::Dialog;
+use disk::{Disk, Preferences};
+use files::Errands;
+use toasts::Toasts;
+
+/// How often the counts on the wires move during a run.
+const RUN_REFRESH: Duration = Duration::from_millis(100);
+
+pub struct Designer {
+    host: Host,
+    context: Context,
+    jobs: Jobs,
+    disk: Disk,
+    preferences: Preferences,
+    open: Vec<OpenGraph>,
+    active: usize,
+    palette: palette::Palette,
+    dialog: Option<Dialog>,
+    toasts: Toasts,
+    errands: Errands,
+    shows_stages: bool,
+    /// Set while graphs with unsaved work are being closed, one after another.
+    is_quitting: bool,
+    window_title: String,
+}
+
+/// A tab, and the state of the views on it.
+struct OpenGraph {
+    tab: Tab,
+    canvas: Canvas,
+    panels: Panels,
+}
+
+impl Designer {
+    pub fn new(context: &Context, host: Host, files: Vec<PathBuf>) -> Self {
+        look::fonts::install(context);
+        look::install_styles(context);
+        let jobs = Jobs::new(context);
+        let disk = Disk::start(host.state_folder.clone(), &jobs);
+        let preferences = disk.preferences();
+        context.set_theme(preferences.theme);
+        let mut designer = Self {
+            host,
+            context: context.clone(),
+            jobs,
+            disk,
+            preferences,
+            open: Vec::new(),
+            active: 0,
+            palette: palette::Palette::default(),
+            dialog: None,
+            toasts: Toasts::default(),
+            errands: Errands::default(),
+            shows_stages: false,
+            is_quitting: false,
+            window_title: String::new(),
+        };
+        designer.recover();
+        designer.apply(Action::Open { paths: files, at: None });
+        designer
+    }
+
+    /// Whether no work is going on in the background.
+    pub fn is_idle(&self) -> bool {
+        self.jobs.are_idle()
+    }
+
+    pub fn show(&mut self, ui: &mut Ui) {
+        self.poll();
+        let mut actions = self.input();
+        self.draw(ui, &mut actions);
+        if !actions.is_empty() {
+            self.context.request_repaint();
+        }
+        // A field that was left by a click elsewhere must be heard before that click is.
+        actions.sort_by_key(|action| !matches!(action, Action::Edit(crate::tab::Edit::Rename { .. })));
+        actions.into_iter().for_each(|action| self.apply(action));
+        self.disk.follow(self.open.iter().map(|open| &open.tab));
+        self.update_title();
+    }
+
+    fn current(&mut self) -> Option<&mut OpenGraph> {
+        self.open.get_mut(self.active)
+    }
+
+    fn index_of(&self, id: TabId) -> Option<usize> {
+        self.open.iter().position(|open| open.tab.id == id)
+    }
+
+    fn history(&self) -> Option<History> {
+        self.host.state_folder.as_deref().map(History::in_state_folder)
+    }
+
+    /// Takes in what background work has found.
+    fn poll(&mut self) {
+        let (focus, changed) = (self.typing_in(), self.disk.changed_files());
+        let (mut news, mut saved) = (Vec::new(), Vec::new());
+        for OpenGraph { tab, panels, .. } in &mut self.open {
+            if tab.file.path.as_ref().is_some_and(|path| changed.contains(path)) {
+                tab.reread();
+            }
+            if tab.analysis.files.iter().any(|path| changed.contains(path)) {
+                tab.refresh();
+            }
+            tab.poll(focus, &mut news);
+            tab.trials.poll();
+            saved.extend(tab.poll_file(&mut news).then_some(tab.id));
+            match tab.run.as_mut().and_then(|run| run.poll()) {
+                Some(report) if report.status == Status::Succeeded => {
+                    self.toasts.celebrate(format!("Finished in {}", text::duration(report.seconds)))
+                }
+                Some(report) if report.status == Status::Stopped => {
+                    news.push(Diagnostic::note("the run was stopped, and changed nothing"))
+                }
+                Some(_) => panels.view = View::Problems,
+                None => {}
+            }
+            if tab.is_running() {
+                self.context.request_repaint_after(RUN_REFRESH);
+            }
+        }
+        news.into_iter().for_each(|message| self.toasts.tell(message));
+        saved.into_iter().for_each(|tab| self.note_saved(tab));
+        self.poll_errands();
+    }
+
+    fn typing_in(&self) -> Option<egui::Id> {
+        self.context.memory(|memory| memory.focused()).filter(|_| self.context.text_edit_focused())
+    }
+
+    /// What the keyboard, the clipboard, dropped files and the window's close button ask for.
+    fn input(&mut self) -> Actions {
+        let (context, mut actions) = (&self.context, Actions::new());
+        if context.input(|input| input.viewport().close_requested()) && !self.open.is_empty() {
+            context.send_viewport_cmd(ViewportCommand::CancelClose);
+            actions.push(Command::Quit.into());
+        }
+        if self.dialog.is_some() {
+            return actions;
+        }
+        actions.extend(Command::pressed(context).map(Action::from));
+        let is_typing = context.text_edit_focused()
+            || context.plugin::<egui::text_selection::LabelSelectionState>().lock().has_selection();
+        context.input(|input| {
+            actions.extend(input.events.iter().filter(|_| !is_typing).filter_map(|event| match event {
+                Event::Copy => Some(Command::Copy.into()),
+                Event::Cut => Some(Command::Cut.into()),
+                Event::Paste(text) => Some(Action::Paste(text.clone())),
+                _ => None,
+            }));
+            let paths: Vec<PathBuf> = input.raw.dropped_files.iter().map(|file| file.path().to_owned()).collect();
+            actions.extend((!paths.is_empty()).then(|| Action::Open { paths, at: input.pointer.hover_pos() }));
+        });
+        actions
+    }
+
+    fn draw(&mut self, ui: &mut Ui, actions: &mut Actions) {
+        let (tokens, history) = (tokens(ui), self.history());
+        let plain = Frame::new().fill(tokens.panel);
+        Panel::top("top bar")
+            .exact_size(46.0)
+            .frame(Frame::new().fill(tokens.chrome).inner_margin(egui::Margin::symmetric(10, 0)))
+            .show(ui, |ui| self.top_bar(ui, actions));
+        let mut stage = ui.available_rect_before_wrap();
+        match self.open.get_mut(self.active) {
+            None => _ = CentralPanel::no_frame().show(ui, |ui| welcome::ui(ui, &self.preferences.recent, actions)),
+            Some(OpenGraph { tab, canvas, panels }) => {
+                if tab.file.conflict.is_some() {
+                    Panel::top("conflict").frame(plain).show(ui, |ui| dialogs::conflict_banner(ui, tab, actions));
+                }
+                let data = Panel::bottom("data")
+                    .resizable(true)
+                    .default_size((stage.height() * 0.38).round())
+                    .size_range(110.0..=stage.height() - 160.0);
+                data.frame(plain).show(ui, |ui| {
+                    ui.take_available_space();
+                    panels.ui(ui, tab, history.as_ref(), actions);
+                });
+                Panel::left("palette")
+                    .resizable(false)
+                    .exact_size(184.0)
+                    .frame(plain)
+                    .show(ui, |ui| self.palette.ui(ui, actions));
+                Panel::right("inspector")
+                    .default_size(340.0)
+                    .size_range(300.0..=stage.width() * 0.55)
+                    .frame(plain)
+                    .show(ui, |ui| inspector::ui(ui, tab, actions));
+                CentralPanel::no_frame().show(ui, |ui| canvas.ui(ui, tab, self.shows_stages, actions));
+                stage = canvas.screen_rect();
+            }
+        }
+        welcome::drop_overlay(ui, stage);
+        self.toasts.ui(ui, stage);
+        self.dialog_ui(ui, actions);
+    }
+
+    fn update_title(&mut self) {
+        let graph = self
+            .open
+            .get(self.active)
+            .map(|open| format!("{}{} – ", open.tab.file.title(), if open.tab.is_dirty() { " •" } else { "" }));
+        let title = graph.unwrap_or_default() + "Penstock";
+        if title != self.window_title {
+            self.window_title.clone_from(&title);
+            self.context.send_viewport_cmd(ViewportCommand::Title(title));
+        }
+    }
+}
+
+impl eframe::App for Designer {
+    /// With `PENSTOCK_TRACE` set, each frame writes a line to standard error, by which scripts follow and time the window.
+    fn ui(&mut self, ui: &mut Ui, frame: &mut eframe::Frame) {
+        static IS_TRACED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("PENSTOCK_TRACE").is_some());
+        let began = Instant::now();
+        self.show(ui);
+        if *IS_TRACED {
+            let shown = self.open.get(self.active).and_then(|open| open.tab.shown());
+            let rows = shown.filter(|shown| !shown.is_stale && !shown.is_working).map(|shown| shown.wire.to_string());
+            let (seconds, last_seconds) = (began.elapsed().as_secs_f64(), frame.info().cpu_usage);
+            let is_settled = self.is_idle() && !ui.has_requested_repaint();
+            eprintln!(
+                "{}",
+                serde_json::json!({"seconds": seconds, "last_seconds": last_seconds, "rows": rows, "settled": is_settled})
+            );
+        }
+    }
+}

@@ -1,0 +1,107 @@
+use penstock_graph::kind_shape;
+use serde_json::json;
+
+use super::*;
+use crate::look::text;
+
+#[test]
+fn every_step_has_a_form_with_each_of_its_settings() {
+    let mut user = User::with_steps(&[READ]);
+    for kind in penstock_steps::KINDS {
+        user.select("orders");
+        user.click(&format!("Add {}", text::title(kind.name)));
+        let added = user.tab().document.text().to_owned();
+        if user.sees("More settings") {
+            user.click("More settings");
+        }
+        assert_eq!(user.tab().document.text(), added, "showing the form of {} changed it", kind.name);
+        for field in kind_shape(kind.name).unwrap().payload.as_ref().unwrap().fields() {
+            let label = text::title(&field.name);
+            let add = format!("Add to {label}");
+            assert!(user.harness.query_all_by_label(&label).next().is_some(), "{} lacks {label}", kind.name);
+            assert!(!field.help.is_empty(), "{} has no help for {label}", kind.name);
+            if user.harness.query_by_label(&add).is_some() {
+                user.click(&add);
+                if user.harness.query_by_label("town").is_some() {
+                    user.click("town");
+                }
+                assert!(user.sees(&format!("Remove {label} 1")), "nothing was added to {label} of {}", kind.name);
+            }
+        }
+        while user.tab().is_dirty() {
+            user.shortcut(Command::Undo);
+        }
+    }
+}
+
+#[test]
+fn a_mistake_dims_the_rows_until_a_completion_mends_it() {
+    let mut user = User::with_steps(&[READ, PRICE]);
+    user.select("priced");
+    user.fill("Columns value 1", "2 * unit");
+    let shown = user.tab().shown().unwrap();
+    assert!(shown.is_stale && shown.preview.is_some());
+    assert!(user.sees("There is no column unit"));
+    user.press(Key::Tab);
+    assert_eq!(user.settings("priced")["columns"]["net"], "2 * `unit price`");
+    assert_eq!(user.column("net"), ["19.9", "40.0", "2.5", "8.2"]);
+    user.shortcut(Command::Undo);
+    assert!(!user.tab().is_dirty(), "what is typed into one field is undone at once");
+}
+
+#[test]
+fn renaming_a_column_rewrites_the_later_steps() {
+    let mut user = User::with_steps(&[
+        READ,
+        PRICE,
+        r#"(name: "large", from: ["priced"], step: Filter(keep: "NET > 15 and town <> 'net'"))"#,
+        r#"(name: "other", step: Rows(columns: {"net": "integer"}, rows: [[20], [50]]))"#,
+        r#"(name: "both", from: ["large", "other"], step: Join(on: ["net"]))"#,
+        r#"(name: "ranked", from: ["both"], step: Sort(by: ["net desc"]))"#,
+    ]);
+    user.select("priced");
+    user.fill("Columns name 1", "net total");
+    user.select("ranked");
+    assert_eq!(user.settings("large")["keep"], "`net total` > 15 and town <> 'net'");
+    assert_eq!(user.settings("both")["on"], json!(["net total = net"]));
+    assert_eq!(user.settings("ranked")["by"], json!(["net total desc"]));
+    assert_eq!(user.column("net total"), ["50", "20"]);
+    user.shortcut(Command::Undo);
+    assert!(!user.tab().is_dirty());
+}
+
+#[test]
+fn picking_another_column_is_no_rename() {
+    let group = r#"(name: "totals", from: ["orders"], step: GroupBy(keys: ["id"], aggregates: {"n": "count(*)"}))"#;
+    let mut user = User::with_steps(&[READ, group, r#"(name: "ranked", from: ["totals"], step: Sort(by: ["id"]))"#]);
+    user.select("totals");
+    user.fill("Keys 1", "quantity");
+    user.select("ranked");
+    assert_eq!(user.settings("ranked")["by"], json!(["id"]));
+}
+
+#[test]
+fn a_dropped_file_is_read_and_what_was_detected_is_pinned() {
+    let mut user = User::with_steps(&[]);
+    user.drop_file(&user.path("orders.csv"));
+    assert_eq!(user.column("town"), ["Århus", "Ελευσίνα", "Århus", "null"]);
+    user.click("Use exact decimals");
+    user.click("Pin");
+    let settings = user.settings("orders");
+    assert_eq!([&settings["path"], &settings["separator"], &settings["decimal_mark"]], ["orders.csv", ";", ","]);
+    assert_eq!([&settings["types"]["id"], &settings["types"]["unit price"]], ["integer", "decimal(18,2)"]);
+    assert_eq!(user.column("unit price"), ["9.95", "20.00", "1.25", "4.10"]);
+    assert!(user.sees("Unpin"));
+}
+
+#[test]
+fn cells_from_a_spreadsheet_are_pasted_into_a_table() {
+    let mut user = User::with_steps(&[
+        r#"(name: "typed", step: Rows(columns: {"code": "text", "n": "integer"}, rows: [["a", 1]]))"#,
+    ]);
+    user.select("typed");
+    user.click("Row 1 column 1");
+    user.harness.event(Event::Paste("7\t2\n007\t\n".to_owned()));
+    user.settle();
+    assert_eq!(user.settings("typed")["rows"], json!([["7", 2], ["007", null]]));
+}

@@ -1,0 +1,154 @@
+//! What the window shows while no graph is open.
+
+use std::path::PathBuf;
+
+use egui::{
+    Align2, Pos2, Rect, RichText, ScrollArea, Sense, Shape, Stroke, StrokeKind, Ui, UiBuilder, Vec2, WidgetType, vec2,
+};
+
+use super::examples::EXAMPLES;
+use crate::action::{Action, Actions};
+use crate::command::Command;
+use crate::look::widgets::{self, Emphasis, paint_icon, paint_text};
+use crate::look::{fonts, icons, logo, text, tokens};
+
+const WIDTH: f32 = 820.0;
+const GAP: f32 = 10.0;
+
+pub fn ui(ui: &mut Ui, recent: &[PathBuf], actions: &mut Actions) {
+    let all = ui.max_rect();
+    ui.painter().rect_filled(all, 0.0, tokens(ui).canvas);
+    ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
+        let column = Rect::from_min_size(
+            ui.cursor().min + vec2((all.width() - WIDTH) / 2.0, (all.height() * 0.07).round()),
+            vec2(WIDTH, all.height()),
+        );
+        ui.scope_builder(UiBuilder::new().max_rect(column), |ui| {
+            masthead(ui, actions);
+            ui.add_space(18.0);
+            drop_target(ui, actions);
+            let graphs = recent.iter().take(6).map(|path| {
+                (
+                    path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+                    path.with_file_name("").display().to_string(),
+                )
+            });
+            actions.extend(
+                tiles(ui, "Recent", icons::FLOW_ARROW, graphs.collect())
+                    .map(|index| Action::Open { paths: vec![recent[index].clone()], at: None }),
+            );
+            let examples = EXAMPLES.iter().map(|example| (example.title.clone(), example.description.replace('`', "")));
+            actions.extend(tiles(ui, "Examples", icons::LIGHTBULB, examples.collect()).map(Action::OpenExample));
+            ui.add_space(32.0);
+        });
+    });
+}
+
+fn masthead(ui: &mut Ui, actions: &mut Actions) {
+    ui.horizontal(|ui| {
+        let (mark, _) = ui.allocate_exact_size(Vec2::splat(52.0), Sense::hover());
+        logo::paint(ui.painter(), mark);
+        ui.add_space(8.0);
+        ui.vertical(|ui| {
+            ui.spacing_mut().item_spacing.y = 0.0;
+            ui.label(RichText::new("Penstock").font(fonts::title()));
+            ui.label(text::muted(ui, "Draw a data pipeline, and see its rows as you go."));
+        });
+        ui.with_layout(egui::Layout::right_to_left(egui::Align::Center), |ui| {
+            Command::New.on_click(widgets::button(ui, Emphasis::Primary, icons::PLUS, "New graph"), actions);
+            Command::Open.on_click(widgets::button(ui, Emphasis::Normal, icons::FOLDER_OPEN, "Open…"), actions);
+        });
+    });
+}
+
+fn drop_target(ui: &mut Ui, actions: &mut Actions) {
+    let tokens = tokens(ui);
+    let (rect, response) = ui.allocate_exact_size(vec2(WIDTH, 168.0), Sense::click());
+    let (painter, ink) = (ui.painter(), if response.hovered() { tokens.accent } else { tokens.wire });
+    painter.rect_filled(rect, 12.0, tokens.panel);
+    painter.extend(Shape::dashed_line(&outline(rect, 12.0), Stroke::new(1.2, ink), 6.0, 5.0));
+    paint_icon(painter, rect.center() - vec2(0.0, 34.0), icons::TRAY_ARROW_DOWN, 32.0, tokens.accent);
+    painter.text(
+        rect.center() + vec2(0.0, 6.0),
+        Align2::CENTER_CENTER,
+        "Drop a data file here, or click to choose one",
+        fonts::heading(),
+        tokens.text,
+    );
+    painter.text(
+        rect.center() + vec2(0.0, 32.0),
+        Align2::CENTER_CENTER,
+        "Its separator, encoding and types are found for you.",
+        fonts::body(),
+        tokens.text_muted,
+    );
+    if widgets::finish(ui, response, WidgetType::Button, Command::ReadFile.label()).clicked() {
+        actions.push(Command::ReadFile.into());
+    }
+}
+
+fn outline(rect: Rect, radius: f32) -> Vec<Pos2> {
+    let mut points = Vec::new();
+    egui::epaint::tessellator::path::rounded_rectangle(&mut points, rect, radius.into());
+    points.extend(points.first().copied());
+    points
+}
+
+/// Three to a line, each with a title and a line under it. Gives the index of one that is clicked.
+fn tiles(ui: &mut Ui, heading: &str, icon: &str, tiles: Vec<(String, String)>) -> Option<usize> {
+    if tiles.is_empty() {
+        return None;
+    }
+    ui.add_space(20.0);
+    widgets::section_heading(ui, heading);
+    let (tokens, mut clicked) = (tokens(ui), None);
+    ui.horizontal_wrapped(|ui| {
+        ui.spacing_mut().item_spacing = Vec2::splat(GAP);
+        for (index, (title, detail)) in tiles.iter().enumerate() {
+            let (rect, response) =
+                ui.allocate_exact_size(vec2(((WIDTH - 2.0 * GAP) / 3.0).floor(), 56.0), Sense::click());
+            let painter = ui.painter();
+            painter.rect(
+                rect,
+                9.0,
+                tokens.panel,
+                (1.0, if response.hovered() { tokens.accent } else { tokens.border }),
+                StrokeKind::Inside,
+            );
+            paint_icon(painter, rect.left_center() + vec2(22.0, 0.0), icon, 18.0, tokens.text_faint);
+            paint_text(
+                painter,
+                rect.min + vec2(42.0, 19.0),
+                Align2::LEFT_CENTER,
+                title,
+                fonts::strong(),
+                tokens.text,
+                rect.width() - 52.0,
+            );
+            paint_text(
+                painter,
+                rect.min + vec2(42.0, 37.0),
+                Align2::LEFT_CENTER,
+                detail,
+                fonts::small(),
+                tokens.text_muted,
+                rect.width() - 52.0,
+            );
+            clicked = widgets::finish(ui, response, WidgetType::Button, title)
+                .on_hover_text(detail)
+                .clicked()
+                .then_some(index)
+                .or(clicked);
+        }
+    });
+    clicked
+}
+
+/// Shows that files which are held over the window can be let go.
+pub fn drop_overlay(ui: &Ui, area: Rect) {
+    if ui.input(|input| !input.raw.hovered_files.is_empty()) {
+        let (tokens, painter) =
+            (tokens(ui), ui.layer_painter(egui::LayerId::new(egui::Order::Foreground, "drop".into())));
+        painter.rect(area.shrink(8.0), 12.0, tokens.tint(tokens.accent), (2.0, tokens.accent), StrokeKind::Inside);
+    }
+}

@@ -1,0 +1,382 @@
+//! Drawing the canvas. It is painted in screen space, beneath the graph widget, so that text is sharp at any zoom.
+
+use egui::emath::{GuiRounding, TSTransform};
+use egui::epaint::{Mesh, RectShape};
+use egui::{Align2, Color32, FontId, Painter, Pos2, Rect, Shape, Stroke, StrokeKind, Vec2, pos2, vec2};
+use egui_graph::bezier::Cubic;
+use egui_graph::edge::EdgeShape;
+use penstock_graph::Note;
+use penstock_plan::{Distribution, ExchangeKind};
+
+use super::diagram::{Card, Count, Port};
+use crate::look::widgets::{paint_icon, paint_step_icon, paint_text};
+use crate::look::{Tokens, fonts, icons};
+use crate::tab::placement::{CARD, GRID, LINE_GAP};
+
+/// Below this zoom, captions, labels and counts are too small to read.
+const DETAIL_ZOOM: f32 = 0.55;
+const NAME_ZOOM: f32 = 0.3;
+const BEND_RADIUS: f32 = 14.0;
+const NOTE_WIDTH: f32 = 224.0;
+const NOTE_PADDING: f32 = 12.0;
+pub const FRAME_TITLE_HEIGHT: f32 = 30.0;
+
+pub struct Brush {
+    pub painter: Painter,
+    pub to_screen: TSTransform,
+    pub tokens: &'static Tokens,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct CardState {
+    pub is_selected: bool,
+    pub is_hovered: bool,
+    /// Whether it is where a traced column is made.
+    pub is_origin: bool,
+    pub is_faded: bool,
+    pub shows_stages: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct WireStyle {
+    pub colour: Color32,
+    pub is_bold: bool,
+    pub is_dashed: bool,
+}
+
+/// Points along a wire, in the graph's space.
+pub fn wire_points(from: Pos2, to: Pos2, zoom: f32) -> Vec<Pos2> {
+    if from.y == to.y && from.x < to.x {
+        return vec![from, to];
+    }
+    let (start, end) = ((from, Vec2::RIGHT), (to, Vec2::LEFT));
+    if to.x > from.x - CARD.x / 2.0 {
+        let shape = EdgeShape::Bezier { curvature: 0.9, max_handle: ((to.x - from.x) * 0.55).max(32.0) };
+        return shape.path(start, &[], end).flatten(6.0 / zoom).collect();
+    }
+    // It runs back just clear of the card that it goes to.
+    let clearance = (CARD.y + LINE_GAP) / 2.0;
+    let level = if to.y - from.y > 1.5 * clearance { to.y - clearance } else { to.y + clearance };
+    let (out, back) = (from.x + 2.0 * BEND_RADIUS, to.x - 2.0 * BEND_RADIUS);
+    let corners = [from, pos2(out, from.y), pos2(out, level), pos2(back, level), pos2(back, to.y), to];
+    let bend = |turn: &[Pos2]| {
+        let towards =
+            |other: Pos2| turn[1] + (other - turn[1]).normalized() * BEND_RADIUS.min(other.distance(turn[1]) / 2.0);
+        let curve = Cubic::corner(towards(turn[0]), turn[1], towards(turn[2]));
+        (0..=6).map(move |step| curve.sample(step as f32 / 6.0))
+    };
+    std::iter::once(from).chain(corners.windows(3).flat_map(bend)).chain([to]).collect()
+}
+
+/// Halfway along a wire.
+pub fn middle(points: &[Pos2]) -> Pos2 {
+    let mut left = points.windows(2).map(|ends| ends[0].distance(ends[1])).sum::<f32>() / 2.0;
+    for ends in points.windows(2) {
+        let length = ends[0].distance(ends[1]);
+        if left < length {
+            return ends[0].lerp(ends[1], left / length);
+        }
+        left -= length;
+    }
+    points[0]
+}
+
+/// Where a card's badge is, which says how the step is distributed.
+pub fn badge_rect(card: Rect) -> Rect {
+    Rect::from_center_size(card.right_top() + vec2(-17.0, 18.0), Vec2::splat(18.0))
+}
+
+impl Brush {
+    pub fn zoom(&self) -> f32 {
+        self.to_screen.scaling
+    }
+
+    pub fn sees(&self, rect: Rect) -> bool {
+        self.painter.clip_rect().intersects(self.to_screen * rect.expand(80.0))
+    }
+
+    /// Sizes go in steps, since each one takes room in the atlas of glyphs.
+    fn font(&self, font: FontId) -> FontId {
+        FontId { size: (font.size * self.zoom() * 2.0).round().max(2.0) / 2.0, ..font }
+    }
+
+    fn rect(&self, rect: Rect) -> Rect {
+        (self.to_screen * rect).round_to_pixels(self.painter.pixels_per_point())
+    }
+
+    pub fn background(&self) {
+        let screen = self.painter.clip_rect();
+        self.painter.rect_filled(screen, 0.0, self.tokens.canvas);
+        let mut spacing = 3.0 * GRID * self.zoom();
+        while spacing < 16.0 {
+            spacing *= 2.0;
+        }
+        let offset = self.to_screen.translation - screen.min.to_vec2();
+        let first = screen.min + vec2(offset.x.rem_euclid(spacing), offset.y.rem_euclid(spacing));
+        let mut dots = Mesh::default();
+        for (column, row) in (0..=(screen.width() / spacing) as usize)
+            .flat_map(|column| (0..=(screen.height() / spacing) as usize).map(move |row| (column, row)))
+        {
+            let corner =
+                (first + vec2(column as f32, row as f32) * spacing).round_to_pixels(self.painter.pixels_per_point());
+            dots.add_colored_rect(Rect::from_min_size(corner, Vec2::splat(1.6)), self.tokens.canvas_dots);
+        }
+        self.painter.add(dots);
+    }
+
+    pub fn card(&self, card: &Card, place: Rect, state: CardState) {
+        let (tokens, zoom, rect) = (self.tokens, self.zoom(), self.rect(place));
+        let radius = 9.0 * zoom;
+        let mut painter = self.painter.clone();
+        let problem = card
+            .problem
+            .as_ref()
+            .map(|problem| (icons::of_severity(problem.severity), tokens.severity(problem.severity)));
+        let border = match problem {
+            _ if state.is_selected || state.is_origin => Stroke::new(1.5, tokens.accent),
+            Some((_, colour)) => Stroke::new(1.0, colour),
+            None => Stroke::new(1.0, if state.is_hovered { tokens.text_faint } else { tokens.border_strong }),
+        };
+        if state.is_selected {
+            painter.rect_filled(rect.expand(4.0), radius + 4.0, tokens.accent.gamma_multiply(0.18));
+        } else if zoom > DETAIL_ZOOM && !card.is_off && !state.is_faded {
+            painter.add(
+                RectShape::filled(rect.translate(vec2(0.0, 1.5)), radius, tokens.shadow.gamma_multiply(0.7))
+                    .with_blur_width(5.0),
+            );
+        }
+        painter.rect(
+            rect,
+            radius,
+            if card.is_off || state.is_faded { tokens.canvas } else { tokens.raised },
+            border,
+            StrokeKind::Inside,
+        );
+        painter.multiply_opacity(if card.is_off || state.is_faded { 0.42 } else { 1.0 });
+
+        let at = |x: f32, y: f32| rect.min + vec2(x, y) * zoom;
+        paint_step_icon(&painter, Rect::from_min_max(at(10.0, 11.0), at(44.0, 45.0)), &card.kind);
+        if zoom > DETAIL_ZOOM {
+            paint_text(
+                &painter,
+                at(53.0, 19.0),
+                Align2::LEFT_CENTER,
+                &card.name,
+                self.font(fonts::strong()),
+                tokens.text,
+                (CARD.x - 80.0) * zoom,
+            );
+            paint_text(
+                &painter,
+                at(53.0, 37.0),
+                Align2::LEFT_CENTER,
+                &card.caption,
+                self.font(fonts::small()),
+                tokens.text_muted,
+                (CARD.x - 63.0) * zoom,
+            );
+        } else if zoom > NAME_ZOOM {
+            paint_text(
+                &painter,
+                at(53.0, 28.0),
+                Align2::LEFT_CENTER,
+                &card.name,
+                self.font(FontId { size: 20.0, ..fonts::strong() }),
+                tokens.text,
+                (CARD.x - 58.0) * zoom,
+            );
+        }
+        let badge = match (problem, &card.plan) {
+            (Some(problem), _) => Some(problem),
+            (None, Some(plan)) if zoom > DETAIL_ZOOM => {
+                Some((icons::of_distribution(plan.distribution), self.distribution_colour(plan.distribution)))
+            }
+            _ => None,
+        };
+        if let Some((icon, colour)) = badge {
+            let badge = self.rect(badge_rect(place));
+            if card.is_forced || problem.is_some() {
+                painter.rect_filled(badge, 5.0 * zoom, tokens.tint(colour));
+            }
+            paint_icon(&painter, badge.center(), icon, self.font(fonts::body()).size, colour);
+        }
+        if let Some(plan) = card.plan.as_ref().filter(|_| state.shows_stages && zoom > NAME_ZOOM) {
+            let shuffles: Vec<&str> =
+                plan.exchanges.iter().filter(|kind| **kind != ExchangeKind::Hold).map(|kind| kind.label()).collect();
+            let label = if shuffles.is_empty() {
+                plan.distribution.label().to_owned()
+            } else {
+                format!("{} {}", icons::SHUFFLE, shuffles.join(", "))
+            };
+            let ink = if shuffles.is_empty() { tokens.text_muted } else { tokens.text };
+            paint_text(
+                &painter,
+                rect.center_bottom() + vec2(0.0, 14.0 * zoom),
+                Align2::CENTER_CENTER,
+                &label,
+                self.font(fonts::small()),
+                ink,
+                CARD.x * 1.2 * zoom,
+            );
+        }
+    }
+
+    fn distribution_colour(&self, distribution: Distribution) -> Color32 {
+        match distribution {
+            Distribution::Distributable | Distribution::ByPosition => self.tokens.text_faint,
+            Distribution::Broadcast | Distribution::ByKey => self.tokens.accent,
+            Distribution::Coalesced => self.tokens.warning,
+        }
+    }
+
+    /// `side` is -1 for an input and 1 for an output. `count` is shown for rejected rows that nothing takes.
+    pub fn port(&self, port: &Port, at: Pos2, side: f32, is_lit: bool, count: Option<Count>) {
+        let (tokens, zoom, centre) = (self.tokens, self.zoom(), self.to_screen * at);
+        if zoom <= NAME_ZOOM {
+            return;
+        }
+        let colour = if is_lit {
+            tokens.accent
+        } else if port.is_rejected() {
+            tokens.danger
+        } else {
+            tokens.wire
+        };
+        if is_lit {
+            self.painter.circle_filled(centre, 9.0 * zoom, tokens.accent.gamma_multiply(0.22));
+        }
+        self.painter.circle(
+            centre,
+            3.75 * zoom,
+            if port.is_wired || is_lit { colour } else { tokens.raised },
+            Stroke::new(1.4 * zoom, colour),
+        );
+        if zoom > DETAIL_ZOOM && !port.name.is_empty() {
+            let label =
+                count.map_or_else(|| port.name.replace('_', " "), |count| format!("{} {}", count.text(), port.name));
+            let anchor = if side > 0.0 { Align2::LEFT_CENTER } else { Align2::RIGHT_CENTER };
+            let lift = if !port.is_wired {
+                0.0
+            } else if port.y > CARD.y / 2.0 {
+                8.0
+            } else {
+                -8.0
+            };
+            let ink = if port.is_rejected() { tokens.danger } else { tokens.text_faint };
+            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(10.5)), ink);
+            let rect = anchor.anchor_size(centre + vec2(side * 8.0, lift) * zoom, galley.size());
+            self.painter.galley(rect.min, galley, ink);
+        }
+    }
+
+    pub fn wire(&self, points: &[Pos2], style: WireStyle) {
+        let points: Vec<Pos2> = points.iter().map(|point| self.to_screen * *point).collect();
+        let stroke = Stroke::new((if style.is_bold { 2.5 } else { 1.6 } * self.zoom()).max(1.0), style.colour);
+        if style.is_dashed {
+            self.painter.extend(Shape::dashed_line(
+                &points,
+                stroke,
+                6.0 * self.zoom().max(0.5),
+                4.0 * self.zoom().max(0.5),
+            ));
+        } else {
+            self.painter.line(points, stroke);
+        }
+    }
+
+    pub fn count(&self, at: Pos2, count: Count, ink: Color32) {
+        if self.zoom() > DETAIL_ZOOM {
+            let galley = self.painter.layout_no_wrap(count.text(), self.font(FontId::proportional(10.5)), ink);
+            let pill = Rect::from_center_size(self.to_screen * at, galley.size() + vec2(10.0, 4.0) * self.zoom())
+                .round_to_pixels(self.painter.pixels_per_point());
+            self.painter.rect(
+                pill,
+                pill.height() / 2.0,
+                self.tokens.raised,
+                self.tokens.hairline(),
+                StrokeKind::Inside,
+            );
+            self.painter.galley(pill.center() - galley.size() / 2.0, galley, ink);
+        }
+    }
+
+    /// Shades the cards that work in one stage of the plan. `depth` sets apart those that are in several.
+    pub fn stage(&self, stage: usize, cards: &[(Rect, Rect)]) {
+        let colour = self.tokens.series(stage);
+        let wash = self.tokens.canvas.lerp_to_gamma(colour, 0.14);
+        for (_, share) in cards.iter().filter(|(card, _)| self.sees(*card)) {
+            self.painter.rect_filled(self.rect(*share), 10.0 * self.zoom(), wash);
+        }
+        if let Some((_, first)) = cards.first().filter(|_| self.zoom() > NAME_ZOOM) {
+            let at = self.to_screen * (first.min + vec2(8.0, 11.0));
+            self.painter.text(
+                at,
+                Align2::LEFT_CENTER,
+                format!("Stage {}", stage + 1),
+                self.font(fonts::small_strong()),
+                colour,
+            );
+        }
+    }
+
+    pub fn frame(&self, title: &str, place: Rect, is_selected: bool) {
+        let (tokens, rect, zoom) = (self.tokens, self.rect(place), self.zoom());
+        let border = if is_selected { Stroke::new(1.5, tokens.accent) } else { Stroke::new(1.0, tokens.border_strong) };
+        self.painter.rect(rect, 12.0 * zoom, tokens.text_faint.gamma_multiply(0.07), border, StrokeKind::Inside);
+        let at = rect.min + vec2(14.0, FRAME_TITLE_HEIGHT * 0.6) * zoom;
+        paint_text(
+            &self.painter,
+            at,
+            Align2::LEFT_CENTER,
+            title,
+            self.font(fonts::strong()),
+            tokens.text_muted,
+            rect.width() - 28.0 * zoom,
+        );
+        paint_icon(
+            &self.painter,
+            rect.max - Vec2::splat(11.0 * zoom),
+            icons::NOTCHES,
+            self.font(fonts::small()).size,
+            tokens.text_faint,
+        );
+    }
+
+    pub fn note_size(&self, note: &Note) -> Vec2 {
+        let text =
+            self.painter.layout(note.text.clone(), fonts::body(), self.tokens.text, NOTE_WIDTH - 2.0 * NOTE_PADDING);
+        vec2(NOTE_WIDTH, (text.size().y + 2.0 * NOTE_PADDING).max(44.0))
+    }
+
+    pub fn note(&self, note: &Note, place: Rect, is_selected: bool) {
+        let (tokens, rect, zoom) = (self.tokens, self.rect(place), self.zoom());
+        let border = if is_selected {
+            Stroke::new(1.5, tokens.accent)
+        } else {
+            Stroke::new(1.0, tokens.warning.gamma_multiply(0.3))
+        };
+        self.painter.rect(rect, 6.0 * zoom, tokens.note, border, StrokeKind::Inside);
+        fonts::cover(self.painter.ctx(), &note.text);
+        let (text, ink) =
+            if note.text.is_empty() { ("Write a note", tokens.text_faint) } else { (&*note.text, tokens.text) };
+        let font = self.font(fonts::body());
+        let width = (NOTE_WIDTH - 2.0 * NOTE_PADDING) * font.size / fonts::body().size;
+        self.painter.galley(
+            rect.min + Vec2::splat(NOTE_PADDING * zoom),
+            self.painter.layout(text.to_owned(), font, ink, width),
+            ink,
+        );
+    }
+
+    /// Where a step that is being dragged from the palette would land.
+    pub fn ghost(&self, corner: Pos2) {
+        let rect = self.rect(Rect::from_min_size(pos2(corner.x, corner.y), CARD));
+        self.painter.rect(
+            rect,
+            9.0 * self.zoom(),
+            self.tokens.tint(self.tokens.accent),
+            Stroke::new(1.0, self.tokens.accent),
+            StrokeKind::Inside,
+        );
+    }
+}

@@ -1,0 +1,223 @@
+//! One frame of the canvas: where everything is, and what is under the pointer.
+
+use std::collections::{BTreeMap, HashMap};
+
+use egui::{Pos2, Rect, vec2};
+use egui_graph::{NodeId, SocketKind};
+use penstock_plan::StepCounts;
+
+use super::diagram::{Card, Count, Diagram, Link, Port, note_node};
+use super::paint::{Brush, CardState, WireStyle, middle, wire_points};
+use crate::tab::placement::{self, CARD};
+use crate::tab::{Inlet, Tab};
+
+pub struct Scene<'a> {
+    pub tab: &'a Tab,
+    pub diagram: &'a Diagram,
+    pub brush: Brush,
+    /// By the index of the card, the note and the link. A link that is out of sight has no points.
+    pub cards: Vec<Rect>,
+    pub notes: Vec<Rect>,
+    links: Vec<Vec<Pos2>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Socket {
+    pub card: usize,
+    pub kind: SocketKind,
+    pub index: usize,
+}
+
+/// What stands out in this frame.
+#[derive(Default)]
+pub struct Highlights {
+    pub card: Option<usize>,
+    pub link: Option<usize>,
+    pub socket: Option<Socket>,
+    /// One that is being moved, and so is not drawn in its place.
+    pub lifted_link: Option<usize>,
+    pub shows_stages: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(tab: &'a Tab, diagram: &'a Diagram, brush: Brush, corner_of: impl Fn(NodeId) -> Pos2) -> Self {
+        let cards: Vec<Rect> =
+            diagram.cards.iter().map(|card| Rect::from_min_size(corner_of(card.id), card.size)).collect();
+        let note_size = |note| placement::frame_rect(note).map_or_else(|| brush.note_size(note), |frame| frame.size());
+        let notes = tab
+            .graph()
+            .notes
+            .iter()
+            .enumerate()
+            .map(|(index, note)| Rect::from_min_size(corner_of(note_node(index)), note_size(note)))
+            .collect();
+        let mut scene = Self { tab, diagram, brush, cards, notes, links: Vec::new() };
+        let points = |link: &Link| {
+            let (from, to) = scene.ends(link);
+            if scene.brush.sees(Rect::from_two_pos(from, to)) {
+                wire_points(from, to, scene.brush.zoom())
+            } else {
+                Vec::new()
+            }
+        };
+        scene.links = diagram.links.iter().map(points).collect();
+        scene
+    }
+
+    pub fn socket_place(&self, Socket { card, kind, index }: Socket) -> Pos2 {
+        match kind {
+            SocketKind::Input => self.cards[card].left_top() + vec2(0.0, self.diagram.cards[card].inputs[index].y),
+            SocketKind::Output => self.cards[card].right_top() + vec2(0.0, self.diagram.cards[card].outputs[index].y),
+        }
+    }
+
+    fn ends(&self, link: &Link) -> (Pos2, Pos2) {
+        let place = |(card, index), kind| self.socket_place(Socket { card, kind, index });
+        (place(link.from, SocketKind::Output), place(link.to, SocketKind::Input))
+    }
+
+    pub fn card_at(&self, at: Pos2, reach: f32) -> Option<usize> {
+        self.cards.iter().rposition(|card| card.expand(reach).contains(at))
+    }
+
+    pub fn sockets(&self, card: usize, kind: SocketKind) -> impl Iterator<Item = (Socket, &Port)> {
+        let Card { inputs, outputs, .. } = &self.diagram.cards[card];
+        let ports = if kind == SocketKind::Input { inputs } else { outputs };
+        ports.iter().enumerate().map(move |(index, port)| (Socket { card, kind, index }, port))
+    }
+
+    pub fn socket_at(&self, at: Pos2, reach: f32) -> Option<Socket> {
+        let card = self.card_at(at, reach)?;
+        let sockets = self.sockets(card, SocketKind::Input).chain(self.sockets(card, SocketKind::Output));
+        nearest(sockets.map(|(socket, _)| (socket, self.socket_place(socket).distance(at))), reach)
+    }
+
+    pub fn link_at(&self, at: Pos2, reach: f32) -> Option<usize> {
+        let to_segment = |ends: &[Pos2]| {
+            let along = ((at - ends[0]).dot(ends[1] - ends[0]) / ends[0].distance_sq(ends[1]).max(f32::EPSILON))
+                .clamp(0.0, 1.0);
+            ends[0].lerp(ends[1], along).distance(at)
+        };
+        nearest(
+            self.links
+                .iter()
+                .enumerate()
+                .map(|(index, points)| (index, points.windows(2).map(to_segment).fold(f32::MAX, f32::min))),
+            reach,
+        )
+    }
+
+    pub fn link_into(&self, socket: Socket) -> Option<usize> {
+        self.diagram
+            .links
+            .iter()
+            .position(|link| socket.kind == SocketKind::Input && link.to == (socket.card, socket.index))
+    }
+
+    pub fn inlet(&self, socket: Socket) -> Inlet {
+        Inlet { step: self.diagram.cards[socket.card].name.clone(), index: socket.index }
+    }
+
+    pub fn paint(&self, highlights: &Highlights) {
+        let (brush, selection) = (&self.brush, &self.tab.selection);
+        brush.background();
+        let notes =
+            || self.tab.graph().notes.iter().zip(&self.notes).enumerate().filter(|(_, (_, rect))| brush.sees(**rect));
+        for (index, (note, rect)) in notes().filter(|(_, (note, _))| note.size.is_some()) {
+            brush.frame(&note.text, *rect, selection.notes.contains(&index));
+        }
+        if highlights.shows_stages {
+            self.paint_stages();
+        }
+        for (index, (note, rect)) in notes().filter(|(_, (note, _))| note.size.is_none()) {
+            brush.note(note, *rect, selection.notes.contains(&index));
+        }
+        let run = self.tab.run.as_ref().filter(|run| run.is_going() || !run.is_outdated);
+        let counts = run.map(|run| run.recorder.read(|log| log.counts.clone())).unwrap_or_default();
+        let counts: HashMap<&str, &StepCounts> = counts.iter().map(|step| (step.name.as_str(), step)).collect();
+        let count = |card: &Card, port: &Port| counts.get(&*card.name).map_or(port.rows, |step| port.counted(step));
+        self.paint_links(highlights, count);
+        for index in (0..self.cards.len()).filter(|&index| brush.sees(self.cards[index])) {
+            self.paint_card(index, highlights, count);
+        }
+    }
+
+    fn paint_links(&self, highlights: &Highlights, count: impl Fn(&Card, &Port) -> Option<Count>) {
+        let (tokens, mut labels) = (self.brush.tokens, Vec::new());
+        for (index, (link, points)) in self.diagram.links.iter().zip(&self.links).enumerate() {
+            if points.is_empty() || highlights.lifted_link == Some(index) {
+                continue;
+            }
+            let (source, inlet) = (&self.diagram.cards[link.from.0], self.diagram.inlet(link));
+            let port = &source.outputs[link.from.1];
+            let is_traced = self.tab.lineage.as_ref().map(|lineage| lineage.wires.contains(&inlet));
+            let is_bold = highlights.link == Some(index)
+                || self.tab.selection.wire.as_ref() == Some(&inlet)
+                || is_traced == Some(true);
+            let colour = if port.is_rejected() {
+                tokens.danger
+            } else if is_bold {
+                tokens.accent
+            } else {
+                tokens.wire
+            };
+            let colour = colour.gamma_multiply(if is_traced == Some(false) { 0.3 } else { 1.0 });
+            self.brush.wire(points, WireStyle { colour, is_bold, is_dashed: link.is_broadcast });
+            let ink = if port.is_rejected() {
+                tokens.danger
+            } else if self.tab.is_running() {
+                tokens.accent
+            } else {
+                tokens.text_muted
+            };
+            labels.extend(count(source, port).map(|count| (middle(points), count, ink)));
+        }
+        labels.into_iter().for_each(|(at, count, ink)| self.brush.count(at, count, ink));
+    }
+
+    fn paint_card(&self, index: usize, highlights: &Highlights, count: impl Fn(&Card, &Port) -> Option<Count>) {
+        let card = &self.diagram.cards[index];
+        let traced = self.tab.lineage.as_ref().map(|lineage| lineage.steps.get(&card.name));
+        let state = CardState {
+            is_selected: self.tab.selection.steps.contains(&card.name),
+            is_hovered: highlights.card == Some(index),
+            is_origin: traced == Some(Some(&true)),
+            is_faded: traced == Some(None),
+            shows_stages: highlights.shows_stages,
+        };
+        self.brush.card(card, self.cards[index], state);
+        for (socket, port) in self.sockets(index, SocketKind::Input).chain(self.sockets(index, SocketKind::Output)) {
+            let lost = count(card, port).filter(|count| port.is_rejected() && !port.is_wired && count.rows > 0);
+            if !port.is_rejected() || port.is_wired || state.is_hovered || lost.is_some() {
+                let side = if socket.kind == SocketKind::Input { -1.0 } else { 1.0 };
+                self.brush.port(port, self.socket_place(socket), side, highlights.socket == Some(socket), lost);
+            }
+        }
+    }
+
+    /// A card that works in several stages is shared out among them from left to right.
+    fn paint_stages(&self) {
+        let mut stages: BTreeMap<usize, Vec<(Rect, Rect)>> = BTreeMap::new();
+        for (card, rect) in self.diagram.cards.iter().zip(&self.cards) {
+            let Some(plan) = &card.plan else { continue };
+            let around = rect.expand2(vec2((placement::STRIDE.x - CARD.x) / 2.0 + 8.0, 23.0));
+            let width = around.width() / plan.stages.len() as f32;
+            for (place, stage) in plan.stages.iter().enumerate() {
+                let share =
+                    Rect::from_min_size(around.min + vec2(place as f32 * width, 0.0), vec2(width, around.height()));
+                stages.entry(*stage).or_default().push((*rect, share));
+            }
+        }
+        for (stage, mut cards) in stages {
+            cards.sort_by(|one, other| one.1.left().total_cmp(&other.1.left()));
+            self.brush.stage(stage, &cards);
+        }
+    }
+}
+
+fn nearest<T>(distances: impl Iterator<Item = (T, f32)>, reach: f32) -> Option<T> {
+    distances
+        .filter(|(_, distance)| *distance <= reach)
+        .min_by(|one, other| one.1.total_cmp(&other.1))
+        .map(|(item, _)| item)
+}

@@ -1,0 +1,253 @@
+//! The one text field of the inspector: plain, or with colours, completion and marked errors.
+
+use std::ops::Range;
+
+use arrow::datatypes::FieldRef;
+use egui::text::{CCursor, CCursorRange, LayoutJob};
+use egui::text_edit::TextEditOutput;
+use egui::{
+    Area, Context, EventFilter, Frame, Id, Key, Modifiers, Order, Response, Stroke, TextBuffer, TextEdit, TextFormat,
+    Ui, vec2,
+};
+use penstock_base::Diagnostic;
+
+use super::completion::{Candidate, complete};
+use super::{Class, Language, pieces};
+use crate::look::widgets::{self, CONTROL_HEIGHT, ListRow};
+use crate::look::{fonts, text, tokens};
+
+pub struct Editor<'a> {
+    pub id: Id,
+    /// For screen readers.
+    pub label: &'a str,
+    pub hint: &'a str,
+    pub language: Option<Language>,
+    /// To complete.
+    pub columns: &'a [FieldRef],
+    pub problem: Option<&'a Diagnostic>,
+    pub width: f32,
+    /// With more than one, Enter starts a new line.
+    pub rows: usize,
+}
+
+pub struct Edited {
+    pub response: Response,
+    /// The text, if it was changed in this frame.
+    pub changed: Option<String>,
+    /// The text, if the user left the field in this frame after changing it.
+    pub finished: Option<String>,
+}
+
+/// What is in a field while it is being typed in. The document may hold something else: `1.` is stored as a number, and
+/// a name that is taken is not stored at all.
+#[derive(Clone, Default)]
+struct Draft {
+    text: String,
+    /// While completions are on offer: the chosen one, and whether the user asked for them.
+    completing: Option<(usize, bool)>,
+    cursor: usize,
+}
+
+/// Makes every field show the document again, as is due after an undo.
+pub fn forget_draft(context: &Context) {
+    context.data_mut(|data| data.remove_by_type::<Draft>());
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(id: Id, label: &'a str, width: f32) -> Self {
+        Self { id, label, hint: "", language: None, columns: &[], problem: None, width, rows: 1 }
+    }
+
+    pub fn show(self, ui: &mut Ui, stored: &str) -> Edited {
+        let kept = ui.data_mut(|data| data.remove_temp::<Draft>(self.id));
+        let was_changed = kept.is_some();
+        let mut draft = kept.unwrap_or_else(|| Draft { text: stored.to_owned(), ..Draft::default() });
+        let has_focus = ui.memory(|memory| memory.has_focus(self.id));
+        let mut is_changed = has_focus && self.take_completion_keys(ui, &mut draft);
+        fonts::cover(ui, &draft.text);
+
+        let output = self.text_edit(ui, &mut draft);
+        let response = output.response.response.clone();
+        widgets::name(&response, self.label);
+        widgets::take_wanted_focus(&response);
+        if let Some(range) = output.cursor_range {
+            let cursor = draft.text.char_indices().nth(range.primary.index.0).map_or(draft.text.len(), |(at, _)| at);
+            draft.completing = draft
+                .completing
+                .filter(|_| cursor == draft.cursor || was_changed && response.changed() || !was_changed);
+            draft.cursor = cursor;
+        }
+        if response.changed() {
+            (is_changed, draft.completing) = (true, Some((0, false)));
+        }
+        let is_picking = self.offer_completions(ui, &mut draft, &output, &mut is_changed);
+        self.underline(ui, &draft.text, &output);
+
+        let changed = is_changed.then(|| draft.text.clone());
+        let stays = response.has_focus() || is_picking;
+        let finished = (!stays && (was_changed || is_changed)).then(|| draft.text.clone());
+        if stays && (was_changed || is_changed || draft.completing.is_some()) {
+            ui.data_mut(|data| data.insert_temp(self.id, draft));
+        }
+        Edited { response, changed, finished }
+    }
+
+    fn text_edit(&self, ui: &mut Ui, draft: &mut Draft) -> TextEditOutput {
+        let (is_completing, indents) = (draft.completing.is_some(), self.language == Some(Language::Ds2));
+        let mut layouter = |ui: &Ui, text: &dyn TextBuffer, wrap_width: f32| {
+            let mut job = highlighted(ui, text.as_str(), self.language.unwrap_or(Language::Sql));
+            job.wrap.max_width = wrap_width;
+            ui.painter().layout_job(job)
+        };
+        let edit = match (self.language, self.rows) {
+            (None, 1) => TextEdit::singleline(&mut draft.text).vertical_align(egui::Align::Center),
+            (None, _) => TextEdit::multiline(&mut draft.text),
+            (Some(_), _) => TextEdit::multiline(&mut draft.text).font(fonts::code()).layouter(&mut layouter),
+        };
+        let keys = EventFilter {
+            tab: is_completing || indents,
+            escape: is_completing,
+            horizontal_arrows: true,
+            vertical_arrows: true,
+        };
+        let frame = widgets::field_frame(ui, self.id, self.problem.is_some_and(Diagnostic::is_error));
+        let edit = edit.id(self.id).frame(frame).hint_text(self.hint.to_owned()).event_filter(keys);
+        edit.desired_width(self.width).desired_rows(self.rows).min_size(vec2(self.width, CONTROL_HEIGHT)).show(ui)
+    }
+
+    fn candidates(&self, draft: &Draft) -> (Range<usize>, Vec<Candidate>) {
+        match draft.completing {
+            Some((_, asked)) => {
+                complete(&draft.text, draft.text.floor_char_boundary(draft.cursor), self.language, self.columns, asked)
+            }
+            None => (0..0, Vec::new()),
+        }
+    }
+
+    /// Says whether the text changed.
+    fn take_completion_keys(&self, ui: &Ui, draft: &mut Draft) -> bool {
+        let pressed = |modifiers, key| ui.input_mut(|input| input.consume_key(modifiers, key));
+        if pressed(Modifiers::CTRL, Key::Space) {
+            draft.completing = Some((0, true));
+        }
+        let (span, candidates) = self.candidates(draft);
+        let Some((chosen, asked)) = draft.completing.filter(|_| !candidates.is_empty()) else {
+            // An expression is done at Enter, and goes on to another line at Shift+Enter.
+            if self.language.is_some()
+                && self.rows == 1
+                && !ui.input(|input| input.modifiers.shift)
+                && pressed(Modifiers::NONE, Key::Enter)
+            {
+                ui.memory_mut(|memory| memory.surrender_focus(self.id));
+            }
+            return false;
+        };
+        let moved = usize::from(pressed(Modifiers::NONE, Key::ArrowDown))
+            + usize::from(pressed(Modifiers::NONE, Key::ArrowUp)) * (candidates.len() - 1);
+        let chosen = (chosen + moved) % candidates.len();
+        draft.completing = (!pressed(Modifiers::NONE, Key::Escape)).then_some((chosen, asked));
+        let is_accepted = pressed(Modifiers::NONE, Key::Tab) || pressed(Modifiers::NONE, Key::Enter);
+        if is_accepted {
+            self.accept(ui, draft, span, &candidates[chosen]);
+        }
+        is_accepted
+    }
+
+    fn accept(&self, context: &Context, draft: &mut Draft, span: Range<usize>, candidate: &Candidate) {
+        let has_bracket = draft.text[span.end..].starts_with('(');
+        let insertion = candidate.insertion.strip_suffix('(').filter(|_| has_bracket).unwrap_or(&candidate.insertion);
+        (draft.cursor, draft.completing) = (span.start + insertion.len(), None);
+        draft.text.replace_range(span, insertion);
+        let mut state = TextEdit::load_state(context, self.id).unwrap_or_default();
+        state.cursor.set_char_range(Some(CCursorRange::one(CCursor::new(draft.text[..draft.cursor].chars().count()))));
+        TextEdit::store_state(context, self.id, state);
+        context.memory_mut(|memory| memory.request_focus(self.id));
+    }
+
+    /// Says whether the pointer is on the list, whose click takes the keyboard from the field for a moment.
+    fn offer_completions(&self, ui: &Ui, draft: &mut Draft, output: &TextEditOutput, is_changed: &mut bool) -> bool {
+        let (span, candidates) = self.candidates(draft);
+        let Some((chosen, _)) = draft.completing.filter(|_| !candidates.is_empty()) else {
+            draft.completing = None;
+            return false;
+        };
+        let line = output.galley.pos_from_cursor(CCursor::new(draft.text[..span.start].chars().count()));
+        let below = output.galley_pos + line.left_bottom().to_vec2() + vec2(-36.0, 8.0);
+        let list =
+            Area::new(self.id.with("completions")).order(Order::Foreground).fixed_pos(below).show(ui.ctx(), |ui| {
+                Frame::menu(ui.style()).show(ui, |ui| {
+                    ui.set_width(270.0);
+                    ui.spacing_mut().item_spacing.y = 0.0;
+                    for (index, candidate) in candidates.iter().enumerate() {
+                        if (ListRow {
+                            selected: index == chosen,
+                            ..ListRow::new(candidate.icon, &candidate.label).detail(&candidate.detail)
+                        })
+                        .show(ui)
+                        .clicked()
+                        {
+                            self.accept(ui, draft, span.clone(), candidate);
+                            *is_changed = true;
+                        }
+                    }
+                    if let Some(candidate) =
+                        candidates.get(chosen).filter(|candidate| !candidate.description.is_empty())
+                    {
+                        widgets::rule(ui);
+                        Frame::new()
+                            .inner_margin(6)
+                            .show(ui, |ui| text::help(ui, text::summary(candidate.description.trim())));
+                    }
+                });
+            });
+        list.response.contains_pointer()
+    }
+
+    /// A wavy line under the part of the text that the problem marks.
+    fn underline(&self, ui: &Ui, code: &str, output: &TextEditOutput) {
+        let Some((problem, span)) = self.problem.and_then(|problem| Some((problem, marked_span(problem, code)?)))
+        else {
+            return;
+        };
+        let [start, end] = [span.start, span.end].map(|at| code[..code.floor_char_boundary(at)].chars().count());
+        let place =
+            |at: usize| output.galley.pos_from_cursor(CCursor::new(at)).left_bottom() + output.galley_pos.to_vec2();
+        let from = place(start);
+        let to = (start..=end).map(place).take_while(|at| (at.y - from.y).abs() < 2.0).last().unwrap_or(from);
+        let steps = ((to.x - from.x).max(8.0) / 2.0) as usize;
+        let wave = (0..=steps).map(|step| from + vec2(2.0 * step as f32, if step % 2 == 0 { 0.5 } else { -1.5 }));
+        ui.painter().line(wave.collect(), Stroke::new(1.1, tokens(ui).severity(problem.severity)));
+    }
+}
+
+/// A problem marks either the code itself, or the graph's file with the code in it.
+fn marked_span(problem: &Diagnostic, code: &str) -> Option<Range<usize>> {
+    problem.excerpts.iter().filter(|_| !code.is_empty()).find_map(|excerpt| {
+        let holds_span = |start: &usize| *start <= excerpt.span.start && excerpt.span.end <= start + code.len();
+        let start = excerpt.text.match_indices(code).map(|(start, _)| start).find(holds_span)?;
+        Some(excerpt.span.start - start..excerpt.span.end.max(excerpt.span.start) - start)
+    })
+}
+
+fn highlighted(context: &Context, code: &str, language: Language) -> LayoutJob {
+    let tokens = tokens(context);
+    let mut job = LayoutJob::default();
+    let format = |colour| TextFormat { line_height: Some(18.0), ..TextFormat::simple(fonts::code(), colour) };
+    for (span, class) in pieces(code, language) {
+        let colour = match class {
+            Class::Keyword => tokens.hues.violet,
+            Class::Function => tokens.hues.blue,
+            Class::Text => tokens.hues.green,
+            Class::Number => tokens.hues.orange,
+            Class::Parameter => tokens.hues.pink,
+            Class::Comment => tokens.text_faint,
+            Class::Name => tokens.text,
+            Class::Other => tokens.text_muted,
+        };
+        job.append(&code[span], 0.0, format(colour));
+    }
+    if code.is_empty() {
+        job.append("", 0.0, format(tokens.text));
+    }
+    job
+}

@@ -1,0 +1,135 @@
+//! Editing SQL and DS2. The words are found leniently, since code is seldom whole while it is being typed.
+
+mod completion;
+mod editor;
+
+use std::ops::Range;
+
+pub use editor::{Edited, Editor, forget_draft};
+pub use penstock_graph::Language;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Class {
+    Keyword,
+    Function,
+    Name,
+    Text,
+    Number,
+    Parameter,
+    Comment,
+    Other,
+}
+
+/// A name where it stands in code, without any quotes.
+pub struct Mention {
+    pub name: String,
+    span: Range<usize>,
+}
+
+const SQL_KEYWORDS: &str = "and as asc between by case cast date desc distinct else end escape false filter from group having ilike in \
+    interval is join like limit not null on or order over partition select then time timestamp true try_cast union when where with";
+const DS2_KEYWORDS: &str = "and bigint by char continue data date dcl decimal declare do double drop ds2 else end enddata endpackage \
+    endthread format having if in int integer keep label leave like method not null or otherwise output package proc put quit rename \
+    retain return returns select set smallint stop then thread time timestamp tinyint to until varchar vararray when while from";
+
+fn keywords(language: Language) -> impl Iterator<Item = &'static str> {
+    if language == Language::Sql { SQL_KEYWORDS } else { DS2_KEYWORDS }.split_whitespace()
+}
+
+fn is_in_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// Cuts all of `code` into pieces.
+fn pieces(code: &str, language: Language) -> Vec<(Range<usize>, Class)> {
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    while let Some(first) = code[start..].chars().next() {
+        let rest = &code[start..];
+        let through =
+            |opening: usize, end: &str| rest[opening..].find(end).map_or(rest.len(), |at| opening + at + end.len());
+        let run_of = |holds: fn(char) -> bool| rest.find(|character| !holds(character)).unwrap_or(rest.len());
+        let (length, class) = match first {
+            '/' if rest.starts_with("/*") => (through(2, "*/"), Class::Comment),
+            '-' if rest.starts_with("--") && language == Language::Sql => (through(2, "\n"), Class::Comment),
+            '$' if rest.starts_with("${") => (through(2, "}"), Class::Parameter),
+            '\'' => (through(1, "'"), Class::Text),
+            '"' | '`' => (through(1, &rest[..1]), Class::Name),
+            '0'..='9' => (run_of(|character| is_in_word(character) || character == '.'), Class::Number),
+            _ if is_in_word(first) => {
+                let (word, after) = rest.split_at(run_of(is_in_word));
+                let is_keyword = keywords(language).any(|keyword| keyword.eq_ignore_ascii_case(word));
+                (
+                    word.len(),
+                    if is_keyword {
+                        Class::Keyword
+                    } else if after.starts_with('(') {
+                        Class::Function
+                    } else {
+                        Class::Name
+                    },
+                )
+            }
+            _ => (first.len_utf8(), Class::Other),
+        };
+        pieces.push((start..start + length, class));
+        start += length;
+    }
+    pieces
+}
+
+/// What may be columns.
+pub fn names(code: &str, language: Language) -> Vec<Mention> {
+    let names = pieces(code, language).into_iter().filter(|(_, class)| matches!(class, Class::Name | Class::Keyword));
+    names.map(|(span, _)| Mention { name: code[span.clone()].trim_matches(['"', '`']).to_owned(), span }).collect()
+}
+
+pub fn rename(code: &str, language: Language, old: &str, new: &str) -> String {
+    let mut renamed = code.to_owned();
+    let is_keyword =
+        |mention: &Mention| keywords(language).any(|keyword| keyword.eq_ignore_ascii_case(&code[mention.span.clone()]));
+    for mention in names(code, language)
+        .into_iter()
+        .rev()
+        .filter(|mention| mention.name.to_lowercase() == old.to_lowercase() && !is_keyword(mention))
+    {
+        renamed.replace_range(mention.span, &quote(new, language));
+    }
+    renamed
+}
+
+/// A column's name as code spells it.
+fn quote(name: &str, language: Language) -> String {
+    let is_plain = || {
+        name.chars().all(is_in_word)
+            && !name.starts_with(|first: char| first.is_ascii_digit())
+            && !keywords(language).any(|keyword| keyword.eq_ignore_ascii_case(name))
+    };
+    match language {
+        Language::Sql => penstock_sql::quote_name(name),
+        Language::Ds2 if is_plain() => name.to_owned(),
+        Language::Ds2 => format!("\"{}\"", name.replace('"', "\"\"")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn renaming_leaves_texts_comments_and_functions_alone() {
+        let code = "total + NET; /* net */ put 'net' net(1) \"net\";";
+        assert_eq!(
+            rename(code, Language::Ds2, "net", "net €"),
+            "total + \"net €\"; /* net */ put 'net' net(1) \"net €\";"
+        );
+    }
+
+    #[test]
+    fn unfinished_code_is_cut_into_pieces_that_cover_it() {
+        for code in ["é + 'open", "`a", "/* x", "${", "1.5e3--é\nb", "\"\"'"] {
+            let joined: String = pieces(code, Language::Sql).into_iter().map(|(span, _)| &code[span]).collect();
+            assert_eq!(joined, code);
+        }
+    }
+}

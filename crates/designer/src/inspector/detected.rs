@@ -1,0 +1,130 @@
+//! What a step found out for itself, such as a file's separator and types, and pinning that into the graph.
+
+use arrow::array::AsArray;
+use arrow::datatypes::Float64Type;
+use egui::{Align, Frame, Label, Layout, RichText, Ui};
+use penstock_base::words;
+use penstock_graph::StepEntry;
+use penstock_plan::Batches;
+use serde_json::{Map, Value};
+
+use super::form::scalar_text;
+use crate::action::Actions;
+use crate::look::widgets::{self, Emphasis};
+use crate::look::{icons, text, tokens};
+use crate::tab::{Edit, Extent, Tab};
+
+const MONEY_TYPE: &str = "decimal(18,2)";
+
+pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
+    let Some(step) = tab.analysis.steps.get(&entry.name) else { return };
+    let found: Map<String, Value> = step
+        .detected
+        .clone()
+        .into_iter()
+        .filter(|(_, value)| !scalar_text(value).is_empty() && *value != false)
+        .collect();
+    if found.is_empty() {
+        return;
+    }
+    let tokens = tokens(ui);
+    let unpinned: Map<String, Value> =
+        found.clone().into_iter().filter(|(name, value)| entry.step.settings[name] != *value).collect();
+    Frame::new().fill(tokens.sunken).stroke(tokens.hairline()).corner_radius(8).inner_margin(10).show(ui, |ui| {
+        ui.spacing_mut().item_spacing.y = 3.0;
+        widgets::row(ui, |ui| {
+            ui.label(text::strong(if unpinned.is_empty() { "Pinned" } else { "Detected" }));
+            ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+                let (icon, label, help, values) = match unpinned.is_empty() {
+                    true => (
+                        icons::PUSH_PIN_SLASH,
+                        "Unpin",
+                        "Detect these again in each file.",
+                        found.keys().map(|name| (name.clone(), Value::Null)).collect(),
+                    ),
+                    false => (
+                        icons::PUSH_PIN,
+                        "Pin",
+                        "Write these into the graph, so that tomorrow's file cannot change them.",
+                        unpinned.clone(),
+                    ),
+                };
+                if widgets::button(ui, Emphasis::Normal, icon, label).on_hover_text(help).clicked() {
+                    actions.push(Edit::Configure { step: entry.name.clone(), values }.into());
+                }
+            });
+        });
+        for (name, value) in &found {
+            ui.horizontal(|ui| {
+                ui.label(text::muted(ui, text::title(name)).small());
+                ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+                    ui.add(Label::new(RichText::new(described(value)).small()).truncate())
+                });
+            });
+        }
+    });
+    let rows = tab.previews.get(&tab.analysis, &entry.name, Extent::Sample).and_then(|preview| preview.output(""));
+    let money =
+        rows.filter(|_| found.contains_key("types")).map(|output| money_columns(&output.rows)).unwrap_or_default();
+    if !money.is_empty() {
+        widgets::callout(ui, tokens.accent, |ui| {
+            let verb = if money.len() == 1 { "looks" } else { "look" };
+            text::help(
+                ui,
+                &format!(
+                    "{} {verb} like money. As decimals, sums are exact to the cent.",
+                    words::list(money.iter().copied())
+                ),
+            );
+            if widgets::button(ui, Emphasis::Normal, icons::COINS, "Use exact decimals").clicked() {
+                let mut types = entry.step.settings["types"].as_object().cloned().unwrap_or_default();
+                types.extend(money.iter().map(|name| ((*name).to_owned(), MONEY_TYPE.into())));
+                actions.push(Edit::setting(&entry.name, "types", types.into()).into());
+            }
+        });
+    }
+}
+
+fn described(value: &Value) -> String {
+    match value {
+        Value::Object(columns) => words::count(columns.len() as u64, "column"),
+        Value::Bool(_) => "yes".to_owned(),
+        Value::Array(items) => items.iter().map(scalar_text).collect::<Vec<_>>().join(", "),
+        _ => {
+            let named = [
+                (",", "comma"),
+                (";", "semicolon"),
+                ("\t", "tab"),
+                ("|", "bar"),
+                (".", "point"),
+                ("\"", "double quote"),
+            ];
+            named
+                .iter()
+                .find(|(text, _)| value == text)
+                .map_or_else(|| scalar_text(value), |(_, name)| (*name).to_owned())
+        }
+    }
+}
+
+/// Floats that are all whole cents, where some need both places.
+fn money_columns(rows: &Batches) -> Vec<&str> {
+    let is_money = |index: usize| {
+        let values = || {
+            rows.batches
+                .iter()
+                .filter_map(|batch| batch.column(index).as_primitive_opt::<Float64Type>())
+                .flatten()
+                .flatten()
+        };
+        let has_places = |value: f64, scale: f64| value.abs() < 1e13 && (value * scale).round() / scale == value;
+        values().all(|value| has_places(value, 100.0)) && values().any(|value| !has_places(value, 10.0))
+    };
+    rows.schema
+        .fields()
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| is_money(*index))
+        .map(|(_, field)| field.name().as_str())
+        .collect()
+}

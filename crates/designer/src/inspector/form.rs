@@ -1,0 +1,443 @@
+//! Forms that are derived from the shape of some settings. Each editor gives the new value if the user changed it, and a
+//! null for one that is taken away.
+
+use arrow::datatypes::FieldRef;
+use egui::{Align, Id, Layout, Response, RichText, Ui};
+use penstock_base::{ColumnType, Diagnostic, types};
+use penstock_graph::ron::{Field, Shape, TextKind, Variant};
+use serde_json::{Map, Value};
+
+use crate::code::{Edited, Editor, Language};
+use crate::look::widgets::{self, ListRow};
+use crate::look::{fonts, icons, text, tokens};
+
+/// What a button beside a field takes of its line.
+pub const BUTTON_WIDTH: f32 = 28.0;
+
+pub struct Form<'a> {
+    pub id: Id,
+    /// All of the settings.
+    pub root: &'a Value,
+    pub problems: &'a [&'a Diagnostic],
+    /// The columns of each input, and of the main output.
+    pub inputs: &'a [Vec<FieldRef>],
+    pub own: &'a [Vec<FieldRef>],
+    /// The JSON pointer of a path for which the user wants to choose a file.
+    pub browse: Option<String>,
+}
+
+/// Where in the settings an editor is.
+#[derive(Clone, Default)]
+pub struct Spot {
+    /// As problems give it.
+    pub path: Vec<String>,
+    /// Unlike the path, it outlasts the renaming of a key.
+    pub place: Vec<usize>,
+    /// For screen readers.
+    pub label: String,
+    pub hint: String,
+}
+
+impl Spot {
+    pub fn of_field(&self, field: &Field) -> Self {
+        self.below(&field.name, Id::new(&field.name).value() as usize, text::title(&field.name))
+    }
+
+    pub fn below(&self, part: impl ToString, place: usize, label: String) -> Self {
+        Self {
+            path: [&self.path[..], &[part.to_string()]].concat(),
+            place: [&self.place[..], &[place]].concat(),
+            label,
+            hint: String::new(),
+        }
+    }
+}
+
+impl<'a> Form<'a> {
+    pub fn new(id: Id, root: &'a Value) -> Self {
+        Self { id, root, problems: &[], inputs: &[], own: &[], browse: None }
+    }
+
+    /// A setting with its name, its help and its problems.
+    pub fn field(&mut self, ui: &mut Ui, parent: &Spot, field: &Field, value: &Value) -> Option<Value> {
+        let label = text::title(&field.name);
+        let mut spot = parent.of_field(field);
+        spot.hint = if field.default.is_null() { String::new() } else { scalar_text(&field.default) };
+        let shown = if value.is_null() && !matches!(field.shape, Shape::Text(_) | Shape::Integer { .. } | Shape::Float)
+        {
+            &field.default
+        } else {
+            value
+        };
+        let changed = ui.scope(|ui| {
+            ui.spacing_mut().item_spacing.y = 4.0;
+            let changed = if field.shape == Shape::Boolean && !shown.is_string() {
+                widgets::switch_row(ui, &label, *shown == true).clicked().then(|| Value::Bool(*shown != true))
+            } else {
+                ui.label(RichText::new(label).font(fonts::small_strong()).size(12.0));
+                self.value(ui, &spot, &field.shape, shown)
+            };
+            // A setting that is merely not filled in yet says so by being marked.
+            let is_missing = |problem: &&&Diagnostic| {
+                value.is_null() && problem.setting == spot.path && problem.is_error() && field.required
+            };
+            let has_own_field = |problem: &&&Diagnostic| !parent.path.is_empty() || is_missing(problem);
+            self.problems
+                .iter()
+                .filter(|problem| problem.setting.starts_with(&spot.path) && !has_own_field(problem))
+                .for_each(|problem| widgets::problem(ui, problem));
+            help(ui, self.id_of(&spot), &field.help);
+            changed
+        });
+        ui.add_space(4.0);
+        changed.inner
+    }
+
+    pub fn value(&mut self, ui: &mut Ui, spot: &Spot, shape: &Shape, value: &Value) -> Option<Value> {
+        match shape {
+            Shape::Optional(inner) => self.optional(ui, spot, inner, value),
+            Shape::Boolean if !value.is_string() => {
+                widgets::switch(ui, &spot.label, *value == true).clicked().then(|| Value::Bool(*value != true))
+            }
+            Shape::Text(kind) => self.text(ui, spot, *kind, &scalar_text(value)).changed.map(Value::from),
+            Shape::Choice(variants) => self.choice(ui, spot, variants, value, false),
+            Shape::Record(fields) => {
+                let mut entries = value.as_object().cloned().unwrap_or_default();
+                let changes: Vec<_> = fields
+                    .iter()
+                    .filter_map(|field| Some((field, self.field(ui, spot, field, &value[&field.name])?)))
+                    .collect();
+                let is_changed = !changes.is_empty();
+                for (field, value) in changes {
+                    _ = if value.is_null() {
+                        entries.shift_remove(&field.name)
+                    } else {
+                        entries.insert(field.name.clone(), value)
+                    };
+                }
+                is_changed.then(|| entries.into())
+            }
+            Shape::List(item) => self.list(ui, spot, item, value),
+            Shape::Tuple(items) => self.tuple(ui, spot, items, value),
+            Shape::Map(key, item) => self.map(ui, spot, *key, item, value),
+            Shape::Any | Shape::Boolean | Shape::Integer { .. } | Shape::Float => self
+                .editor(spot, ui.available_width())
+                .show(ui, &any_text(value, shape))
+                .changed
+                .map(|typed| parse_any(&typed)),
+        }
+    }
+
+    pub fn id_of(&self, spot: &Spot) -> Id {
+        self.id.with(&spot.place)
+    }
+
+    fn editor<'b>(&'b self, spot: &'b Spot, width: f32) -> Editor<'b> {
+        let problem = self.problems.iter().find(|problem| problem.setting == spot.path).copied();
+        Editor { hint: &spot.hint, problem, ..Editor::new(self.id_of(spot), &spot.label, width) }
+    }
+
+    /// Each name once. A step without inputs speaks of its own columns.
+    pub fn columns(&self, with_own: bool) -> Vec<FieldRef> {
+        let mut columns: Vec<FieldRef> = Vec::new();
+        for field in self.inputs.iter().chain(self.own.iter().filter(|_| with_own || self.inputs.is_empty())).flatten()
+        {
+            columns.extend((!columns.iter().any(|known| known.name() == field.name())).then(|| field.clone()));
+        }
+        columns
+    }
+
+    pub fn text(&mut self, ui: &mut Ui, spot: &Spot, kind: TextKind, stored: &str) -> Edited {
+        let width = ui.available_width();
+        if let TextKind::Plain | TextKind::Sql | TextKind::Ds2 = kind {
+            let columns = self.columns(true);
+            let (language, rows) = match kind {
+                TextKind::Sql => (Some(Language::Sql), if spot.path.len() == 1 { 2 } else { 1 }),
+                TextKind::Ds2 => (Some(Language::Ds2), 10),
+                _ => (None, 1),
+            };
+            let columns = if language.is_some() { &columns[..] } else { &[] };
+            // A tab or a line break could not be seen or typed in a plain field.
+            let stored = if language.is_none() && matches!(stored, "\t" | "\n") {
+                &stored.escape_default().to_string()
+            } else {
+                stored
+            };
+            let mut edited = Editor { language, rows, columns, ..self.editor(spot, width) }.show(ui, stored);
+            if language.is_none() && spot.path.last().is_some_and(|name| name == "separator") {
+                edited.changed = edited.changed.map(|typed| {
+                    if matches!(&*typed, "\\t" | "\\n") {
+                        typed.replace("\\t", "\t").replace("\\n", "\n")
+                    } else {
+                        typed
+                    }
+                });
+            }
+            return edited;
+        }
+        let row = ui.horizontal_top(|ui| {
+            ui.spacing_mut().item_spacing.x = 2.0;
+            let columns = if kind == TextKind::Column { self.columns(false) } else { Vec::new() };
+            let mut edited = Editor { columns: &columns, ..self.editor(spot, width - BUTTON_WIDTH) }.show(ui, stored);
+            let icon = if kind == TextKind::Path { icons::FOLDER_OPEN } else { icons::CARET_DOWN };
+            let button = widgets::icon_toggle(ui, icon, &format!("Choose {}", spot.label), false);
+            let picked = match kind {
+                TextKind::Column => self.column_menu(&button, &[]).map(|column| with_column(stored, &column, &columns)),
+                TextKind::Type => type_menu(&button, stored),
+                _ => {
+                    let pointer =
+                        spot.path.iter().map(|part| format!("/{}", part.replace('~', "~0").replace('/', "~1")));
+                    self.browse = button
+                        .on_hover_text("Choose a file")
+                        .clicked()
+                        .then(|| pointer.collect())
+                        .or(self.browse.take());
+                    None
+                }
+            };
+            if picked.is_some() {
+                (edited.changed, edited.finished) = (picked.clone(), picked);
+            }
+            edited
+        });
+        row.inner
+    }
+
+    /// Opens under `button`, and gives the column that is picked.
+    pub fn column_menu(&self, button: &Response, taken: &[&str]) -> Option<String> {
+        let mut picked = None;
+        widgets::menu(button, 240.0, |ui| {
+            let columns = self.columns(false);
+            if columns.is_empty() {
+                ui.add_enabled_ui(false, |ui| ListRow::new(icons::PLUGS, "Connect an input first").show(ui));
+            }
+            for field in columns.iter().filter(|field| !taken.contains(&field.name().as_str())) {
+                if ListRow::new(icons::of_type(field.data_type()), field.name())
+                    .detail(&types::name(field.data_type()))
+                    .show(ui)
+                    .clicked()
+                {
+                    picked = Some(field.name().replace("${", "$${"));
+                }
+            }
+        });
+        picked
+    }
+
+    fn optional(&mut self, ui: &mut Ui, spot: &Spot, inner: &Shape, value: &Value) -> Option<Value> {
+        match inner {
+            Shape::Boolean if !value.is_string() => {
+                let options = [("Automatic", Value::Null), ("Yes", true.into()), ("No", false.into())];
+                let current = options.iter().find(|(_, option)| option == value).map_or("", |(label, _)| label);
+                let mut picked = None;
+                widgets::dropdown(
+                    ui,
+                    &spot.label,
+                    choice_text(ui, current, value.is_null()),
+                    ui.available_width(),
+                    |ui| {
+                        for (label, option) in &options {
+                            picked = widgets::choice(ui, label, option == value)
+                                .clicked()
+                                .then(|| option.clone())
+                                .or(picked.take());
+                        }
+                    },
+                );
+                picked
+            }
+            Shape::Choice(variants) => self.choice(ui, spot, variants, value, true),
+            _ => {
+                let is_blank = |value: &Value| *value == "" || value.as_array().is_some_and(Vec::is_empty);
+                self.value(ui, spot, inner, value).map(|value| if is_blank(&value) { Value::Null } else { value })
+            }
+        }
+    }
+
+    fn choice(
+        &mut self,
+        ui: &mut Ui,
+        spot: &Spot,
+        variants: &[Variant],
+        value: &Value,
+        is_optional: bool,
+    ) -> Option<Value> {
+        let name = value.as_str().or_else(|| Some(value.as_object()?.keys().next()?));
+        let current = name.map_or_else(|| if is_optional { "Automatic" } else { "Choose…" }.to_owned(), text::title);
+        let tagged =
+            |variant: &Variant, payload: Value| Value::Object(Map::from_iter([(variant.name.clone(), payload)]));
+        let mut picked = None;
+        widgets::dropdown(ui, &spot.label, choice_text(ui, &current, name.is_none()), ui.available_width(), |ui| {
+            if is_optional && widgets::choice(ui, "Automatic", name.is_none()).clicked() {
+                picked = Some(Value::Null);
+            }
+            for variant in variants {
+                let is_current = name == Some(&variant.name);
+                let entry = widgets::choice(ui, &text::title(&variant.name), is_current);
+                let entry = if variant.help.is_empty() {
+                    entry
+                } else {
+                    entry.on_hover_ui(|ui| _ = text::help(ui, &variant.help))
+                };
+                if entry.clicked() && !is_current {
+                    picked = Some(
+                        variant
+                            .payload
+                            .as_ref()
+                            .map_or_else(|| variant.name.as_str().into(), |payload| tagged(variant, blank(payload))),
+                    );
+                }
+            }
+        });
+        let variant = variants.iter().find(|variant| name == Some(&variant.name));
+        let Some((variant, payload)) = variant.and_then(|variant| Some((variant, variant.payload.as_ref()?))) else {
+            return picked;
+        };
+        let changed = self.value(ui, &spot.below(&variant.name, 0, spot.label.clone()), payload, &value[&variant.name]);
+        picked.or(changed.map(|payload| tagged(variant, payload)))
+    }
+
+    fn tuple(&mut self, ui: &mut Ui, spot: &Spot, shapes: &[Shape], value: &Value) -> Option<Value> {
+        let mut items: Vec<Value> = (0..shapes.len()).map(|index| value[index].clone()).collect();
+        let mut is_changed = false;
+        ui.columns(shapes.len(), |columns| {
+            for (index, ui) in columns.iter_mut().enumerate() {
+                if let Some(item) = self.value(
+                    ui,
+                    &spot.below(index, index, format!("{} {}", spot.label, index + 1)),
+                    &shapes[index],
+                    &value[index],
+                ) {
+                    (items[index], is_changed) = (item, true);
+                }
+            }
+        });
+        is_changed.then(|| items.into())
+    }
+}
+
+/// The first paragraph, and the rest on request.
+pub fn help(ui: &mut Ui, id: Id, help: &str) {
+    let (id, summary) = (id.with("help"), text::summary(help));
+    let is_open = ui.data(|data| data.get_temp(id)).unwrap_or(false);
+    if !help.is_empty() {
+        text::help(ui, if is_open { help } else { summary });
+    }
+    if summary != help
+        && ui
+            .with_layout(Layout::top_down(Align::Min), |ui| {
+                ui.link(RichText::new(if is_open { "Less" } else { "More" }).small())
+            })
+            .inner
+            .clicked()
+    {
+        ui.data_mut(|data| data.insert_temp(id, !is_open));
+    }
+}
+
+fn choice_text(ui: &Ui, label: &str, is_unset: bool) -> RichText {
+    RichText::new(label).color(if is_unset { tokens(ui).text_faint } else { tokens(ui).text })
+}
+
+fn type_menu(button: &Response, current: &str) -> Option<String> {
+    let mut picked = None;
+    widgets::menu(button, 160.0, |ui| {
+        let mut names: Vec<&str> = ColumnType::NAMED.iter().map(|(name, _)| *name).collect();
+        names.insert(3, "decimal(18,2)");
+        for name in names {
+            picked = widgets::choice(ui, name, name == current).clicked().then(|| name.to_owned()).or(picked.take());
+        }
+    });
+    picked
+}
+
+/// `picked` in the place of the column that `text` begins with, so that words such as `desc` stay.
+fn with_column(text: &str, picked: &str, columns: &[FieldRef]) -> String {
+    let rests = columns
+        .iter()
+        .filter_map(|field| text.strip_prefix(field.name().as_str()))
+        .filter(|rest| rest.is_empty() || rest.starts_with(' '));
+    match text.split_once('=') {
+        Some((left, right)) if right.trim().is_empty() => format!("{} = {picked}", left.trim()),
+        _ => format!("{picked}{}", rests.min_by_key(|rest| rest.len()).unwrap_or("")),
+    }
+}
+
+/// What a new item of this shape starts as.
+pub fn blank(shape: &Shape) -> Value {
+    match shape {
+        Shape::Text(TextKind::Type) => "text".into(),
+        Shape::Text(_) => "".into(),
+        Shape::Boolean => false.into(),
+        Shape::Integer { least } => (*least).max(0).into(),
+        Shape::Float => 0.into(),
+        Shape::Any | Shape::Optional(_) => Value::Null,
+        Shape::List(_) => Value::Array(Vec::new()),
+        Shape::Tuple(items) => items.iter().map(blank).collect(),
+        Shape::Map(..) => Map::new().into(),
+        Shape::Record(fields) => fields
+            .iter()
+            .filter(|field| field.required)
+            .map(|field| (field.name.clone(), blank(&field.shape)))
+            .collect::<Map<_, _>>()
+            .into(),
+        Shape::Choice(variants) => variants.first().map_or(Value::Null, |variant| match &variant.payload {
+            None => variant.name.as_str().into(),
+            Some(payload) => Map::from_iter([(variant.name.clone(), blank(payload))]).into(),
+        }),
+    }
+}
+
+pub fn scalar_text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => String::new(),
+        Value::Object(entries) if entries.is_empty() => String::new(),
+        other => other.to_string(),
+    }
+}
+
+/// Text that would be read back as something else stands in quotes.
+pub fn any_text(value: &Value, shape: &Shape) -> String {
+    let plain = scalar_text(value);
+    if *shape == Shape::Any && parse_any(&plain) != *value { value.to_string() } else { plain }
+}
+
+/// A number, `true`, `false` or quoted text if it is spelled just as one would be, and else text as it stands.
+pub fn parse_any(typed: &str) -> Value {
+    let is_exact = |value: &Value| {
+        value.is_string() || value.is_boolean() || value.is_number() && value.to_string().as_str() == typed.trim()
+    };
+    match serde_json::from_str(typed) {
+        _ if typed.is_empty() => Value::Null,
+        Ok(value) if is_exact(&value) => value,
+        Ok(Value::Number(number)) if number.is_f64() && typed.contains('.') && typed.len() <= 16 => number.into(),
+        _ => typed.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_value_reads_back_as_itself() {
+        for value in [
+            json!(null),
+            json!(""),
+            json!("007"),
+            json!("7"),
+            json!(7),
+            json!(-1.5),
+            json!("true"),
+            json!(true),
+            json!("a \"b\""),
+            json!("12345678901234567890.12"),
+        ] {
+            assert_eq!(parse_any(&any_text(&value, &Shape::Any)), value);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The panel beside the canvas, which edits whatever is selected.
+
+mod collections;
+mod detected;
+pub mod form;
+mod graph;
+mod step;
+
+use egui::{Frame, Id, Margin, ScrollArea, Ui};
+use penstock_base::words;
+use penstock_graph::Note;
+
+use crate::action::{Action, Actions};
+use crate::code::Editor;
+use crate::command::Command;
+use crate::look::widgets::{self, ListRow};
+use crate::look::{fonts, icons, text};
+use crate::tab::{Edit, Inlet, Selection, Tab};
+
+pub use graph::run_settings;
+pub use step::focus_first_setting;
+
+pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
+    let Selection { steps, notes, wire } = &tab.selection;
+    ScrollArea::vertical().id_salt((tab.id, steps.first(), notes.first())).auto_shrink(false).show(ui, |ui| {
+        Frame::new().inner_margin(Margin::symmetric(16, 14)).show(ui, |ui| {
+            ui.set_width(ui.available_width());
+            ui.spacing_mut().interact_size.y = 16.0;
+            match (tab.selection.only_step().and_then(|name| tab.graph().step(name)), notes.first(), wire) {
+                (Some(entry), ..) => step::ui(ui, tab, entry, actions),
+                _ if steps.len() + notes.len() > 1 => several(ui, &tab.selection, actions),
+                (_, Some(&index), _) => note(ui, index, &tab.graph().notes[index], actions),
+                (.., Some(inlet)) => wire_ui(ui, tab, inlet, actions),
+                _ => graph::ui(ui, tab, actions),
+            }
+        });
+    });
+}
+
+fn heading(ui: &mut Ui, title: &str) {
+    ui.add(egui::Label::new(egui::RichText::new(title).font(fonts::heading())).truncate());
+}
+
+/// A rule, and a heading for what follows it.
+fn section(ui: &mut Ui, label: &str) {
+    ui.add_space(2.0);
+    widgets::rule(ui);
+    widgets::section_heading(ui, label);
+}
+
+fn commands(ui: &mut Ui, commands: &[Command], actions: &mut Actions) {
+    widgets::rule(ui);
+    ui.spacing_mut().item_spacing.y = 0.0;
+    commands.iter().for_each(|command| command.menu_entry(ui, actions));
+}
+
+fn several(ui: &mut Ui, selection: &Selection, actions: &mut Actions) {
+    use Command::*;
+    let counts =
+        [(selection.steps.len(), "step"), (selection.notes.len(), "note")].into_iter().filter(|(count, _)| *count > 0);
+    heading(ui, &counts.map(|(count, noun)| words::count(count as u64, noun)).collect::<Vec<_>>().join(" and "));
+    commands(ui, &[AddFrame, SwitchOff, ForceCoalesce, Copy, Duplicate, Delete], actions);
+}
+
+fn note(ui: &mut Ui, index: usize, note: &Note, actions: &mut Actions) {
+    let (title, label, rows) = if note.size.is_some() { ("Frame", "Title", 1) } else { ("Note", "Text", 6) };
+    heading(ui, title);
+    let editor = Editor { rows, hint: label, ..Editor::new(first_field(), label, ui.available_width()) };
+    if let Some(text) = editor.show(ui, &note.text).changed {
+        actions.push(Edit::SetNote { index, note: Note { text, ..note.clone() } }.into());
+    }
+    commands(ui, &[Command::Duplicate, Command::Delete], actions);
+}
+
+/// The field of a note, which takes the keyboard when one is added.
+pub fn first_field() -> Id {
+    Id::new("note text")
+}
+
+fn wire_ui(ui: &mut Ui, tab: &Tab, inlet: &Inlet, actions: &mut Actions) {
+    let Some(source) = inlet.source(tab.graph()) else { return };
+    heading(ui, "Wire");
+    text::help(ui, &format!("From `{source}` to `{}`.", inlet.step));
+    if let Some(schema) = tab.analysis.schema(source) {
+        section(ui, &words::count(schema.fields().len() as u64, "column"));
+        ui.spacing_mut().item_spacing.y = 0.0;
+        for field in schema.fields() {
+            let selected = tab.lineage.as_ref().is_some_and(|lineage| lineage.column == *field.name());
+            let type_name = penstock_base::types::name(field.data_type());
+            if (ListRow {
+                selected,
+                ..ListRow::new(icons::of_type(field.data_type()), field.name()).detail(&type_name)
+            })
+            .show(ui)
+            .clicked()
+            {
+                actions.push(Action::Trace((!selected).then(|| field.name().clone())));
+            }
+        }
+    }
+    commands(ui, &[Command::Delete], actions);
+}

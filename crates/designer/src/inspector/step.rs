@@ -1,0 +1,243 @@
+//! The inspector's page for one step.
+
+use arrow::datatypes::FieldRef;
+use egui::{Align, Frame, Id, Label, Layout, Margin, RichText, Sense, Stroke, TextEdit, Ui, Vec2};
+use penstock_base::{Diagnostic, words};
+use penstock_graph::ron::{Field, Shape};
+use penstock_graph::{Mode, StepEntry, Wire, kind_shape};
+use serde_json::Value;
+
+use super::form::{Form, Spot};
+use super::{detected, section};
+use crate::action::{Action, Actions, FilePurpose};
+use crate::code::Editor;
+use crate::look::widgets::{self, Emphasis};
+use crate::look::{fonts, icons, text, tokens};
+use crate::tab::{Attach, Edit, Extent, Tab, placement};
+
+/// A form with more settings than this hides the less used ones.
+const MOST_OPEN_SETTINGS: usize = 6;
+
+pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
+    let id = Id::new((tab.id, &entry.name));
+    header(ui, id, entry, actions);
+    let shape = kind_shape(&entry.step.kind);
+    let fields = shape.and_then(|kind| kind.payload.as_ref()).map_or(&[][..], Shape::fields);
+    shape.iter().for_each(|kind| super::form::help(ui, id, &kind.help));
+
+    let preview = tab.previews.get(&tab.analysis, &entry.name, tab.extent).or(tab.previews.get(
+        &tab.analysis,
+        &entry.name,
+        Extent::Sample,
+    ));
+    let found = tab.analysis.problems.iter().chain(preview.and_then(|preview| preview.error.as_ref()));
+    let problems: Vec<&Diagnostic> = found.filter(|problem| problem.step.as_ref() == Some(&entry.name)).collect();
+    let has_field = |problem: &Diagnostic| fields.iter().any(|field| problem.setting.first() == Some(&field.name));
+    for problem in problems.iter().filter(|problem| !has_field(problem)) {
+        widgets::problem(ui, problem);
+        if let Some(name) = problem.setting.first().filter(|name| entry.step.settings.get(name).is_some())
+            && widgets::button(ui, Emphasis::Quiet, icons::TRASH, &format!("Remove {name}")).clicked()
+        {
+            actions.push(Edit::setting(&entry.name, name, Value::Null).into());
+        }
+    }
+    let rejected = Wire { step: entry.name.clone(), port: "rejected".to_owned() };
+    if let Some(output) = preview.and_then(|preview| preview.output(&rejected.port)).filter(|output| output.count > 0)
+        && !tab.graph().steps.iter().any(|entry| entry.from.contains(&rejected))
+    {
+        unclaimed_rejects(ui, tab, rejected, output.count, actions);
+    }
+    widgets::rule(ui);
+
+    let inputs = columns(tab, entry, false);
+    let mut form = Form {
+        problems: &problems,
+        inputs: &inputs,
+        own: &columns(tab, entry, true),
+        ..Form::new(id, &entry.step.settings)
+    };
+    let is_main = |field: &Field| field.required || matches!(field.shape, Shape::List(_));
+    let open = if fields.len() <= MOST_OPEN_SETTINGS {
+        fields.len()
+    } else {
+        fields.iter().take_while(|field| is_main(field)).count().max(1)
+    };
+    let mut show = |ui: &mut Ui, fields: &[Field], actions: &mut Actions| {
+        for field in fields {
+            let changed = form.field(ui, &Spot::default(), field, &entry.step.settings[&field.name]);
+            actions.extend(changed.map(|value| Edit::setting(&entry.name, &field.name, value).into()));
+        }
+    };
+    show(ui, &fields[..open], actions);
+    detected::ui(ui, tab, entry, actions);
+    let hidden = &fields[open..];
+    let set = hidden.iter().filter(|field| !entry.step.settings[&field.name].is_null()).count();
+    let is_at_fault = problems
+        .iter()
+        .any(|problem| problem.is_error() && hidden.iter().any(|field| problem.setting.first() == Some(&field.name)));
+    if !hidden.is_empty() && disclosure(ui, id, set, is_at_fault) {
+        show(ui, hidden, actions);
+    }
+    if let Some(pointer) = form.browse {
+        let writes = penstock_steps::kind(&entry.step.kind).is_some_and(|kind| kind.writes);
+        actions.push(Action::ChooseFile(FilePurpose::Setting { step: entry.name.clone(), pointer, writes }));
+    }
+    execution(ui, id, tab, entry, actions);
+}
+
+/// So that the user of a new step can go on typing, if it begins with a text or a number that must be given.
+pub fn focus_first_setting(tab: &Tab, step: &str) {
+    let Some(entry) = tab.graph().step(step) else { return };
+    let first = kind_shape(&entry.step.kind).and_then(|kind| kind.payload.as_ref()?.fields().first());
+    let is_typed = |field: &&Field| field.required && matches!(field.shape, Shape::Text(_) | Shape::Integer { .. });
+    if let Some(field) = first.filter(is_typed).filter(|field| entry.step.settings[&field.name].is_null()) {
+        let form = Form::new(Id::new((tab.id, step)), &entry.step.settings);
+        widgets::focus_when_shown(tab.jobs.context(), form.id_of(&Spot::default().of_field(field)));
+    }
+}
+
+/// The columns of each input, or with `own` those that only the step's output has.
+fn columns(tab: &Tab, entry: &StepEntry, own: bool) -> Vec<Vec<FieldRef>> {
+    let Some(step) = tab.analysis.steps.get(&entry.name) else { return Vec::new() };
+    let last_good =
+        tab.previews.last_good(&entry.name).and_then(|preview| preview.output("")).map(|output| &output.rows.schema);
+    match own {
+        false => step
+            .inputs
+            .iter()
+            .map(|schema| schema.iter().flat_map(|schema| schema.fields()).cloned().collect())
+            .collect(),
+        true => step
+            .outputs
+            .first()
+            .map(|(_, schema)| schema)
+            .or(last_good)
+            .map(|schema| schema.fields().to_vec())
+            .into_iter()
+            .collect(),
+    }
+}
+
+fn header(ui: &mut Ui, id: Id, entry: &StepEntry, actions: &mut Actions) {
+    let tokens = tokens(ui);
+    ui.horizontal(|ui| {
+        let (icon, _) = ui.allocate_exact_size(Vec2::splat(38.0), Sense::hover());
+        widgets::paint_step_icon(ui.painter(), icon, &entry.step.kind);
+        ui.vertical(|ui| {
+            ui.spacing_mut().item_spacing.y = 0.0;
+            let field = id.with("name");
+            let mut name = ui.data_mut(|data| data.remove_temp(field)).unwrap_or_else(|| entry.name.clone());
+            let is_hovered = ui.read_response(field).is_some_and(|response| response.hovered());
+            let border = if ui.memory(|memory| memory.has_focus(field)) {
+                tokens.accent
+            } else if is_hovered {
+                tokens.border_strong
+            } else {
+                tokens.panel
+            };
+            let frame =
+                Frame::new().stroke(Stroke::new(1.0, border)).corner_radius(5).inner_margin(Margin::symmetric(3, 0));
+            let response = ui.add(
+                TextEdit::singleline(&mut name)
+                    .id(field)
+                    .font(fonts::heading())
+                    .frame(frame)
+                    .desired_width(ui.available_width()),
+            );
+            widgets::name(&response, "Step name");
+            if response.has_focus() {
+                ui.data_mut(|data| data.insert_temp(field, name));
+            } else if name.trim() != entry.name && !ui.input(|input| input.key_pressed(egui::Key::Escape)) {
+                actions.push(Edit::Rename { old: entry.name.clone(), new: name.trim().to_owned() }.into());
+            }
+            ui.horizontal(|ui| {
+                ui.add_space(4.0);
+                ui.label(RichText::new(text::title(&entry.step.kind)).small().color(tokens.text_faint));
+            });
+        });
+    });
+}
+
+/// The preview goes on past rejected rows, but a run would not.
+fn unclaimed_rejects(ui: &mut Ui, tab: &Tab, rejected: Wire, rows: u64, actions: &mut Actions) {
+    widgets::callout(ui, tokens(ui).danger, |ui| {
+        let message = format!("It rejects {}. A run will fail unless a step takes them.", words::count(rows, "row"));
+        ui.add(Label::new(RichText::new(message).small()).wrap());
+        ui.horizontal(|ui| {
+            if widgets::button(ui, Emphasis::Normal, "", "Show them").clicked() {
+                actions.push(Action::View(rejected.clone()));
+            }
+            if widgets::button(ui, Emphasis::Normal, "", "Send to a step…").clicked() {
+                let at = placement::free_place(&tab.positions, tab.positions[&rejected.step] + placement::STRIDE);
+                actions.push(Action::SearchStep { at, attach: Attach::After(rejected) });
+            }
+        });
+    });
+}
+
+/// Says whether the less used settings are to be shown.
+fn disclosure(ui: &mut Ui, id: Id, set: usize, must_open: bool) -> bool {
+    let id = id.with("more");
+    let mut is_open = must_open || ui.data(|data| data.get_temp(id)).unwrap_or(false);
+    let detail = if set > 0 { format!("{set} set") } else { String::new() };
+    is_open ^= widgets::ListRow::new(if is_open { icons::CARET_DOWN } else { icons::CARET_RIGHT }, "More settings")
+        .detail(&detail)
+        .show(ui)
+        .clicked();
+    ui.data_mut(|data| data.insert_temp(id, is_open));
+    is_open
+}
+
+fn execution(ui: &mut Ui, id: Id, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
+    section(ui, "How it runs");
+    if let Some(plan) = tab.analysis.steps.get(&entry.name).and_then(|step| step.plan.as_ref()) {
+        ui.label(format!(
+            "{}  {}",
+            icons::of_distribution(plan.distribution),
+            text::sentence(plan.distribution.label())
+        ));
+        text::help(ui, &format!("{}.", text::sentence(&plan.reason)));
+    }
+    ui.spacing_mut().item_spacing.y = 2.0;
+    let (kind, steps) = (penstock_steps::kind(&entry.step.kind), || [entry.name.clone()].into());
+    let vouch = (kind.is_some_and(|kind| kind.holds_code) || entry.mode == Mode::Distributable).then_some((
+        Mode::Distributable,
+        "Safe to split",
+        "You vouch that copies of the code can each take some of the rows.",
+    ));
+    for (mode, label, help) in [(
+        Mode::ForceCoalesced,
+        "Force coalesced",
+        "One task takes all the rows, on any engine. The result is the same.",
+    )]
+    .into_iter()
+    .chain(vouch)
+    {
+        if widgets::switch_row(ui, label, entry.mode == mode).on_hover_text(help).clicked() {
+            actions.push(
+                Edit::SetMode { steps: steps(), mode: if entry.mode == mode { Mode::Automatic } else { mode } }.into(),
+            );
+        }
+    }
+    if widgets::switch_row(ui, "Switched off", entry.off)
+        .on_hover_text("Its first input passes through unchanged.")
+        .clicked()
+    {
+        actions.push(Edit::SetOff { steps: steps(), off: !entry.off }.into());
+    }
+    if kind.is_some_and(|kind| kind.outputs.contains(&"rejected")) {
+        widgets::row(ui, |ui| {
+            ui.label("Most rejected rows");
+            ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+                let editor =
+                    Editor { hint: "No limit", ..Editor::new(id.with("max_rejected"), "Most rejected rows", 84.0) };
+                let typed =
+                    editor.show(ui, &entry.max_rejected.map(|rows| rows.to_string()).unwrap_or_default()).changed;
+                let rows = typed.and_then(|typed| {
+                    if typed.trim().is_empty() { Some(None) } else { typed.trim().parse().ok().map(Some) }
+                });
+                actions.extend(rows.map(|rows| Edit::SetMaxRejected { step: entry.name.clone(), rows }.into()));
+            });
+        });
+    }
+}

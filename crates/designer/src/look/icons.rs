@@ -1,0 +1,75 @@
+//! Which icon stands for what.
+
+use arrow::datatypes::DataType;
+pub use egui_phosphor::regular::*;
+use penstock_base::Severity;
+use penstock_plan::Distribution;
+use penstock_steps::Family;
+
+/// A kind that is not listed gets its family's icon.
+pub fn of_step(kind: &str) -> &'static str {
+    match kind {
+        "Read" => FILE_TEXT,
+        "Write" => FLOPPY_DISK,
+        "Rows" => TABLE,
+        "Filter" => FUNNEL,
+        "Sort" => SORT_ASCENDING,
+        "Distinct" => FINGERPRINT,
+        "Limit" => SCISSORS,
+        "Abort" => HAND_PALM,
+        "SplitToRows" => ROWS_PLUS_BOTTOM,
+        "Calculate" => FUNCTION,
+        "Select" => COLUMNS,
+        "MapValues" => SWAP,
+        "Strings" => TEXT_AA,
+        "AddSequence" => LIST_NUMBERS,
+        "Lookup" => LIST_MAGNIFYING_GLASS,
+        "Join" => INTERSECT,
+        "Union" => STACK,
+        "GroupBy" => SIGMA,
+        "Sql" => DATABASE,
+        _ => penstock_steps::kind(kind).map_or(QUESTION, |kind| of_family(kind.family)),
+    }
+}
+
+fn of_family(family: Family) -> &'static str {
+    match family {
+        Family::Input => SIGN_IN,
+        Family::Output => SIGN_OUT,
+        Family::Rows => ROWS,
+        Family::Columns => COLUMNS,
+        Family::Combine => GIT_MERGE,
+        Family::Summarise => SIGMA,
+        Family::Code => CODE,
+    }
+}
+
+pub fn of_distribution(distribution: Distribution) -> &'static str {
+    match distribution {
+        Distribution::Distributable => ARROWS_SPLIT,
+        Distribution::Broadcast => BROADCAST,
+        Distribution::ByPosition => HASH,
+        Distribution::ByKey => KEY,
+        Distribution::Coalesced => ARROWS_MERGE,
+    }
+}
+
+pub fn of_severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Note => INFO,
+        Severity::Warning => WARNING,
+        Severity::Error => WARNING_CIRCLE,
+    }
+}
+
+pub fn of_type(data_type: &DataType) -> &'static str {
+    match data_type {
+        DataType::Utf8View => TEXT_AA,
+        DataType::Boolean => TOGGLE_LEFT,
+        DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => CALENDAR_BLANK,
+        DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => CLOCK,
+        DataType::Null => CIRCLE_DASHED,
+        number if number.is_numeric() => HASH,
+        _ => BRACKETS_CURLY,
+    }
+}

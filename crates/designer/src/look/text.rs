@@ -1,0 +1,120 @@
+//! Turning names and messages into text for the screen.
+
+use std::sync::Arc;
+
+use egui::text::{LayoutJob, TextWrapping};
+use egui::{Color32, Context, FontId, Galley, Label, Painter, Response, RichText, TextFormat, Ui};
+use penstock_base::words;
+
+use super::{fonts, tokens};
+
+/// `SplitToRows` and `split_to_rows` both give `Split to rows`.
+pub fn title(name: &str) -> String {
+    let mut spaced = String::new();
+    for (index, character) in name.char_indices() {
+        if character.is_uppercase() && index > 0 {
+            spaced.push(' ');
+        }
+        spaced.extend(if character == '_' { ' ' } else { character }.to_lowercase());
+    }
+    let initialism = |word: &str| match word {
+        "csv" | "sql" | "ds2" | "json" | "ipc" | "url" | "sas" => word.to_uppercase(),
+        _ => word.to_owned(),
+    };
+    sentence(&spaced.split(' ').map(initialism).collect::<Vec<_>>().join(" "))
+}
+
+/// With a capital first letter.
+pub fn sentence(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// The first paragraph of some help.
+pub fn summary(help: &str) -> &str {
+    help.split("\n\n").next().unwrap_or(help)
+}
+
+/// A count in at most six characters.
+pub fn short_count(count: u64) -> String {
+    match count {
+        0..100_000 => words::grouped(count),
+        100_000..999_500 => format!("{:.0}k", count as f64 / 1e3),
+        999_500..999_950_000 => format!("{:.1}M", count as f64 / 1e6),
+        _ => format!("{:.1}B", count as f64 / 1e9),
+    }
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..0.9995 => format!("{:.0} ms", seconds * 1e3),
+        ..59.95 => format!("{seconds:.1} s"),
+        _ => format!("{} min {} s", seconds.round() as u64 / 60, seconds.round() as u64 % 60),
+    }
+}
+
+/// Help or a message, in which what stands in backticks is set as code.
+pub fn marked(context: &Context, text: &str, font: FontId, colour: Color32) -> LayoutJob {
+    let plain =
+        TextFormat { line_height: Some((font.size * 1.25).round()), ..TextFormat::simple(font.clone(), colour) };
+    let code = TextFormat { font_id: FontId::monospace(font.size), color: tokens(context).text, ..plain.clone() };
+    let mut job = LayoutJob::default();
+    for (index, part) in text.split('`').enumerate() {
+        job.append(part, 0.0, if index % 2 == 0 { plain.clone() } else { code.clone() });
+    }
+    job
+}
+
+/// Small, quiet text that wraps.
+pub fn help(ui: &mut Ui, text: &str) -> Response {
+    ui.add(Label::new(marked(ui, text, fonts::small(), tokens(ui).text_muted)).wrap())
+}
+
+pub fn muted(context: &Context, text: impl Into<String>) -> RichText {
+    RichText::new(text).color(tokens(context).text_muted)
+}
+
+pub fn strong(text: impl Into<String>) -> RichText {
+    RichText::new(text).font(fonts::strong())
+}
+
+/// One line, which ends in an ellipsis if it is wider than `width`.
+pub fn clipped(painter: &Painter, text: &str, font: FontId, colour: Color32, width: f32) -> Arc<Galley> {
+    fonts::cover(painter.ctx(), text);
+    let mut job = LayoutJob::simple_singleline(text.replace(['\n', '\r', '\t'], " "), font, colour);
+    job.wrap = TextWrapping::truncate_at_width(width.max(0.0));
+    painter.layout_job(job)
+}
+
+/// How well `name` answers a search, the best being least. `None` if it does not.
+pub fn rank(search: &str, name: &str, description: &str) -> Option<u8> {
+    let squeezed = |text: &str| text.to_lowercase().replace([' ', '_'], "");
+    let (wanted, known) = (squeezed(search), squeezed(name));
+    let described = || {
+        let all = format!("{name} {description}").to_lowercase();
+        search.to_lowercase().split_whitespace().all(|word| all.contains(word))
+    };
+    [known == wanted, known.starts_with(&wanted), known.contains(&wanted), described()]
+        .iter()
+        .position(|fits| *fits)
+        .map(|rank| rank as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_become_titles() {
+        assert_eq!(
+            ["SplitToRows", "byte_order_mark", "Ds2", "Csv"].map(title),
+            ["Split to rows", "Byte order mark", "DS2", "CSV"]
+        );
+    }
+
+    #[test]
+    fn counts_and_times_round_into_the_next_unit() {
+        assert_eq!([99_999, 250_400, 999_999, 5_000_000].map(short_count), ["99,999", "250k", "1.0M", "5.0M"]);
+        assert_eq!([0.0123, 0.9999, 59.99].map(duration), ["12 ms", "1.0 s", "1 min 0 s"]);
+    }
+}

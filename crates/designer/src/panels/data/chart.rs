@@ -1,0 +1,246 @@
+//! A quick look at two columns: as bars, a line or points.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+use egui::{Frame, Margin, Panel, Ui};
+use egui_plot::{Bar, BarChart, GridMark, Line, Plot, Points};
+use indexmap::IndexMap;
+use penstock_base::{Cancel, Result, words};
+
+use super::sheet::{Sheet, SheetKey};
+use super::statistics::{self, date_text, is_continuous, is_dated, number_text};
+use crate::jobs::Derived;
+use crate::look::{icons, text, tokens, widgets};
+use crate::tab::Tab;
+
+const MOST_BARS: usize = 30;
+const MOST_POINTS: usize = 5000;
+
+#[derive(Default)]
+pub struct Chart {
+    kind: Kind,
+    /// By name, where the user has chosen.
+    x: Option<String>,
+    y: Option<String>,
+    series: Derived<(SheetKey, Plan), Series>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+enum Kind {
+    #[default]
+    Bar,
+    Line,
+    Scatter,
+}
+
+/// Without `y`, rows are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+struct Plan {
+    kind: Kind,
+    x: usize,
+    y: Option<usize>,
+}
+
+struct Series {
+    plan: Plan,
+    is_dated: bool,
+    points: Vec<[f64; 2]>,
+    /// Of bars.
+    labels: Vec<String>,
+    /// How many there would be if all were drawn.
+    total: usize,
+}
+
+impl Chart {
+    pub fn ui(&mut self, ui: &mut Ui, tab: &Tab, sheet: &Arc<Sheet>) {
+        let schema = &sheet.rows.schema;
+        let plan = self.plan(schema);
+        Panel::left("chart settings")
+            .resizable(false)
+            .exact_size(236.0)
+            .frame(Frame::new().inner_margin(12))
+            .show(ui, |ui| self.settings(ui, schema, plan));
+        let Some(plan) = plan else {
+            return widgets::empty_state(
+                ui,
+                icons::CHART_LINE,
+                "Nothing to draw",
+                "This chart needs columns of numbers or dates.",
+            );
+        };
+        let series = self.series.get(&tab.jobs, (SheetKey(sheet.clone()), plan), || {
+            let sheet = sheet.clone();
+            move |cancel: &_| Series::of(&sheet, plan, cancel)
+        });
+        if let Some(Ok(series)) = series {
+            Frame::new().inner_margin(Margin { left: 12, right: 20, top: 12, bottom: 4 }).show(ui, |ui| series.ui(ui));
+        }
+    }
+
+    fn suits_x(&self, data_type: &DataType) -> bool {
+        self.kind == Kind::Bar || is_continuous(data_type)
+    }
+
+    /// The user's columns where they suit the kind of chart, and else the likeliest.
+    fn plan(&self, schema: &Schema) -> Option<Plan> {
+        let types = || schema.fields().iter().map(|field| field.data_type()).enumerate();
+        let chosen = |name: &Option<String>| schema.index_of(name.as_ref()?).ok();
+        let is_likely = |data_type: &DataType| {
+            if self.kind == Kind::Bar {
+                *data_type == DataType::Utf8View
+            } else {
+                self.kind == Kind::Line && is_dated(data_type)
+            }
+        };
+        let likely = types()
+            .filter(|(_, data_type)| self.suits_x(data_type))
+            .min_by_key(|(_, data_type)| !is_likely(data_type))
+            .map(|(index, _)| index);
+        let x = chosen(&self.x).filter(|&x| self.suits_x(schema.field(x).data_type())).or(likely)?;
+        let last_number =
+            types().rfind(|(index, data_type)| *index != x && data_type.is_numeric()).map(|(index, _)| index);
+        let counts = self.y.as_deref() == Some("") && self.kind != Kind::Scatter;
+        let y =
+            chosen(&self.y).filter(|&y| schema.field(y).data_type().is_numeric()).or(last_number).filter(|_| !counts);
+        (y.is_some() || self.kind != Kind::Scatter).then_some(Plan { kind: self.kind, x, y })
+    }
+
+    fn settings(&mut self, ui: &mut Ui, schema: &Schema, plan: Option<Plan>) {
+        ui.spacing_mut().interact_size.y = 16.0;
+        ui.horizontal(|ui| {
+            for (kind, icon, label) in [
+                (Kind::Bar, icons::CHART_BAR, "Bar chart"),
+                (Kind::Line, icons::CHART_LINE, "Line chart"),
+                (Kind::Scatter, icons::CHART_SCATTER, "Scatter chart"),
+            ] {
+                if widgets::icon_toggle(ui, icon, label, self.kind == kind).on_hover_text(label).clicked() {
+                    self.kind = kind;
+                }
+            }
+        });
+        let Some(Plan { kind, x, y }) = plan else { return };
+        let fields = || schema.fields().iter().enumerate();
+        text::help(ui, "Across");
+        widgets::dropdown(ui, "Across", schema.field(x).name().into(), ui.available_width(), |ui| {
+            for (index, field) in fields() {
+                if self.suits_x(field.data_type()) && widgets::choice(ui, field.name(), index == x).clicked() {
+                    self.x = Some(field.name().clone());
+                }
+            }
+        });
+        let label = |name: &str| if kind == Kind::Scatter { name.to_owned() } else { format!("Sum of {name}") };
+        text::help(ui, "Up");
+        widgets::dropdown(
+            ui,
+            "Up",
+            y.map_or("Number of rows".to_owned(), |y| label(schema.field(y).name())).into(),
+            ui.available_width(),
+            |ui| {
+                if kind != Kind::Scatter && widgets::choice(ui, "Number of rows", y.is_none()).clicked() {
+                    self.y = Some(String::new());
+                }
+                for (index, field) in fields().filter(|(_, field)| field.data_type().is_numeric()) {
+                    if widgets::choice(ui, &label(field.name()), y == Some(index)).clicked() {
+                        self.y = Some(field.name().clone());
+                    }
+                }
+            },
+        );
+    }
+}
+
+impl Series {
+    fn of(sheet: &Sheet, plan: Plan, cancel: &Cancel) -> Result<Self> {
+        let ys = plan.y.map_or_else(|| Ok(vec![1.0; sheet.row_count()]), |y| statistics::numbers(sheet, y))?;
+        let is_dated = is_dated(sheet.rows.schema.field(plan.x).data_type());
+        if plan.kind == Kind::Bar {
+            let mut sums: IndexMap<String, f64> = IndexMap::new();
+            sheet.each_text(plan.x, cancel, |row, text| {
+                *sums.entry(text.to_owned()).or_default() += if ys[row].is_finite() { ys[row] } else { 0.0 }
+            })?;
+            let total = sums.len();
+            if total > MOST_BARS {
+                sums.sort_by(|_, one, _, other| other.total_cmp(one));
+                sums.truncate(MOST_BARS);
+            }
+            let points = sums.values().enumerate().map(|(index, sum)| [index as f64, *sum]).collect();
+            return Ok(Self { plan, is_dated, points, labels: sums.into_keys().collect(), total });
+        }
+        let pairs = statistics::numbers(sheet, plan.x)?.into_iter().zip(ys).map(|(x, y)| [x, y]);
+        let mut points: Vec<[f64; 2]> = pairs.filter(|point| point.iter().all(|number| number.is_finite())).collect();
+        if plan.kind == Kind::Line {
+            points.sort_by(|one, other| one[0].total_cmp(&other[0]));
+            points = points
+                .chunk_by(|one, other| one[0] == other[0])
+                .map(|same| [same[0][0], same.iter().map(|point| point[1]).sum()])
+                .collect();
+        }
+        let total = points.len();
+        Ok(Self {
+            plan,
+            is_dated,
+            points: points.into_iter().step_by(total.div_ceil(MOST_POINTS).max(1)).collect(),
+            labels: Vec::new(),
+            total,
+        })
+    }
+
+    fn ui(&self, ui: &mut Ui) {
+        let (tokens, is_bar) = (tokens(ui), self.plan.kind == Kind::Bar);
+        if self.total > self.points.len() {
+            let (shown, total) = (words::grouped(self.points.len() as u64), words::grouped(self.total as u64));
+            text::help(
+                ui,
+                &if is_bar {
+                    format!("The {shown} largest of {total} values")
+                } else {
+                    format!("{shown} of {total} points, evenly spread")
+                },
+            );
+        }
+        let letters = ((ui.available_width() / self.points.len().max(1) as f32 / 7.0) as usize).max(3);
+        let x_text = |x: f64| match self.labels.get(x as usize) {
+            Some(label) if x >= 0.0 && x.fract() == 0.0 => label.chars().take(letters).collect(),
+            _ if is_bar => String::new(),
+            _ if self.is_dated => date_text(x),
+            _ => number_text(x),
+        };
+        ui.style_mut().override_font_id = Some(crate::look::fonts::small());
+        ui.visuals_mut().override_text_color = Some(tokens.text_muted);
+        let mut plot = Plot::new(("chart", self.plan, self.total))
+            .show_background(false)
+            .show_grid([!is_bar, true])
+            .grid_color(tokens.border_strong)
+            .show_crosshair(false)
+            .allow_scroll(false);
+        plot = plot
+            .x_axis_formatter(|mark, _| x_text(mark.value))
+            .y_axis_formatter(|mark, _| number_text(mark.value))
+            .y_axis_min_width(48.0);
+        if is_bar {
+            let marks = |_| self.points.iter().map(|point| GridMark { value: point[0], step_size: 100.0 }).collect();
+            plot = plot.x_grid_spacer(marks).allow_drag(false).allow_zoom(false).show_x(false).show_y(false);
+        }
+        let shown = plot.show(ui, |plot| match self.plan.kind {
+            Kind::Bar => {
+                let bar = |(point, label): (&[f64; 2], &String)| {
+                    Bar::new(point[0], point[1])
+                        .name(label)
+                        .width(0.7)
+                        .fill(tokens.accent_fill.gamma_multiply(0.85))
+                        .stroke(egui::Stroke::NONE)
+                };
+                let bars = BarChart::new("", self.points.iter().zip(&self.labels).map(bar).collect());
+                plot.bar_chart(
+                    bars.element_formatter(Box::new(|bar, _| format!("{}\n{}", bar.name, number_text(bar.value)))),
+                );
+            }
+            Kind::Line => plot.line(Line::new("", self.points.clone()).color(tokens.accent).width(1.6)),
+            Kind::Scatter => {
+                plot.points(Points::new("", self.points.clone()).color(tokens.accent.gamma_multiply(0.55)).radius(2.2))
+            }
+        });
+        widgets::name(&shown.response, &format!("Chart of {}", words::count(self.points.len() as u64, "value")));
+    }
+}

@@ -1,0 +1,76 @@
+//! The list of what checks, previews and the last run have found.
+
+use egui::{Frame, Label, Margin, RichText, Sense, Ui, UiBuilder, WidgetType};
+use penstock_base::Diagnostic;
+
+use crate::action::{Action, Actions};
+use crate::look::{fonts, icons, text, tokens, widgets};
+use crate::tab::Tab;
+
+/// Each once, and the gravest first.
+pub fn all(tab: &Tab) -> Vec<&Diagnostic> {
+    let report = tab.run.as_ref().and_then(|run| run.report.as_ref().filter(|_| !run.is_outdated));
+    let of_run = report
+        .into_iter()
+        .flat_map(|report| report.errors.iter().chain(&report.messages))
+        .filter(|problem| problem.kind != penstock_base::Kind::Cancelled);
+    let of_previews =
+        tab.analysis.steps.keys().filter_map(|step| tab.previews.get(&tab.analysis, step, tab.extent)?.error.as_ref());
+    let mut problems: Vec<&Diagnostic> = tab.analysis.problems.iter().collect();
+    for problem in of_run.chain(of_previews) {
+        problems.extend(
+            (!problems.iter().any(|known| known.step == problem.step && known.message == problem.message))
+                .then_some(problem),
+        );
+    }
+    problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
+    problems
+}
+
+pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
+    let problems = all(tab);
+    if problems.is_empty() {
+        return widgets::empty_state(
+            ui,
+            icons::CHECK_CIRCLE,
+            "No problems",
+            "Names and types are checked as you edit.",
+        );
+    }
+    super::page(ui, "problems", |ui| {
+        ui.spacing_mut().item_spacing.y = 0.0;
+        problems.into_iter().for_each(|problem| entry(ui, problem, actions));
+    });
+}
+
+/// A click on it goes to its step.
+pub fn entry(ui: &mut Ui, problem: &Diagnostic, actions: &mut Actions) {
+    let tokens = tokens(ui);
+    let row = ui.scope_builder(UiBuilder::new().sense(Sense::click()), |ui| {
+        let fill =
+            if ui.response().hovered() && problem.step.is_some() { tokens.hover } else { egui::Color32::TRANSPARENT };
+        Frame::new().fill(fill).corner_radius(widgets::RADIUS).inner_margin(Margin::symmetric(8, 6)).show(ui, |ui| {
+            ui.set_width(ui.available_width());
+            ui.horizontal_top(|ui| {
+                ui.label(
+                    RichText::new(icons::of_severity(problem.severity))
+                        .font(fonts::icon(15.0))
+                        .color(tokens.severity(problem.severity)),
+                );
+                problem.step.iter().for_each(|step| _ = ui.label(text::strong(step)));
+                ui.vertical(|ui| {
+                    ui.spacing_mut().item_spacing.y = 2.0;
+                    let place = problem.place.iter().map(|place| format!("{place}: ")).collect::<String>();
+                    ui.add(
+                        Label::new(text::marked(ui, &(place + &problem.message), fonts::body(), tokens.text)).wrap(),
+                    );
+                    problem.hint.iter().for_each(|hint| _ = text::help(ui, &text::sentence(hint)));
+                });
+            });
+        });
+    });
+    if widgets::finish(ui, row.response, WidgetType::Button, &format!("Problem: {}", problem.headline())).clicked() {
+        actions
+            .extend(problem.step.as_ref().map(|step| Action::Reveal(penstock_graph::Wire::from(step.as_str()).step)));
+    }
+}

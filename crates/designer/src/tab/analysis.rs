@@ -1,0 +1,145 @@
+//! What is known of a graph without running it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use indexmap::IndexMap;
+use penstock_base::{Cancel, Diagnostic, Result};
+use penstock_graph::ron::TextKind;
+use penstock_graph::{Document, Params, Project, Wire};
+use penstock_plan::{Engine, StepPlan};
+use penstock_run::{Checked, Options, Session};
+use penstock_steps::Facts;
+use serde_json::{Map, Value};
+
+use super::settings;
+
+#[derive(Default)]
+pub struct Analysis {
+    /// Errors first.
+    pub problems: Vec<Diagnostic>,
+    /// Each after those that it reads from.
+    pub steps: IndexMap<String, StepAnalysis>,
+    pub project: Project,
+    pub project_file: Option<PathBuf>,
+    /// The files and folders whose change would make it wrong.
+    pub files: Vec<PathBuf>,
+    /// What it was made from. `None` if the graph's settings or its run configuration are wrong.
+    pub subject: Option<(Document, Session)>,
+}
+
+#[derive(Default)]
+pub struct StepAnalysis {
+    /// Whether it and all the steps before it are right.
+    pub is_sound: bool,
+    pub caption: String,
+    pub inputs: Vec<Option<SchemaRef>>,
+    pub outputs: Vec<(String, SchemaRef)>,
+    pub detected: Map<String, Value>,
+    pub plan: Option<StepPlan>,
+    /// The same for as long as its rows are.
+    pub fingerprint: u64,
+}
+
+/// A graph, and all else that a run of it starts from.
+#[derive(Clone)]
+pub struct Setup {
+    pub document: Document,
+    /// Where it is saved, or would be.
+    pub path: PathBuf,
+    pub options: Options,
+    pub engines: Vec<Arc<dyn Engine>>,
+}
+
+impl Setup {
+    /// Reads the project file, so it is not for the window's thread.
+    pub fn session(&self, cancel: &Cancel) -> Result<Session> {
+        let mut options = self.options.clone();
+        options.params.retain(|name, _| self.document.graph.params.contains_key(name));
+        let mut session = Session::new(&self.path, Some(&self.document), &options, &self.engines)?;
+        // A window has no working folder that its user would know of.
+        session.arguments.working_folder.clone_from(&session.arguments.graph_folder);
+        session.cancel = cancel.clone();
+        Ok(session)
+    }
+
+    /// `generation` changes whenever the files may have.
+    pub fn analyse(&self, facts: &mut Facts, generation: u64, cancel: &Cancel) -> Analysis {
+        let project_file = self.path.parent().and_then(Project::find);
+        let project = project_file
+            .as_ref()
+            .and_then(|path| Project::open(path).ok())
+            .map(|(project, _)| project)
+            .unwrap_or_default();
+        let mut analysis =
+            Analysis { project, files: project_file.iter().cloned().collect(), project_file, ..Analysis::default() };
+        let session = match self.session(cancel) {
+            Ok(session) => session,
+            Err(error) => return Analysis { problems: vec![error], ..analysis },
+        };
+        let graph = &self.document.graph;
+        let Checked { mut built, plan } = session.check(&self.document, facts);
+        let shared = serde_json::to_string(&(
+            &session.arguments,
+            &graph.params,
+            &graph.settings,
+            &self.options.config,
+            generation,
+        ))
+        .ok();
+        let (params, _) = Params::bind(&self.document, &session.arguments);
+        for (name, step) in std::mem::take(&mut built.steps) {
+            let Some(entry) = graph.step(&name) else { continue };
+            let mut hasher = DefaultHasher::new();
+            (&shared, serde_json::to_string(entry).ok()).hash(&mut hasher);
+            entry
+                .from
+                .iter()
+                .for_each(|wire| analysis.steps.get(&wire.step).map(|source| source.fingerprint).hash(&mut hasher));
+            if penstock_steps::kind(&entry.step.kind).is_some_and(|kind| !kind.writes) {
+                let paths = settings::texts(&entry.step).into_iter().filter(|text| text.kind == TextKind::Path);
+                analysis.files.extend(
+                    paths
+                        .filter_map(|path| params.expand(&path.text, TextKind::Path).ok()?)
+                        .map(|path| watched(Path::new(&path))),
+                );
+            }
+            let analysed = StepAnalysis {
+                is_sound: step.id.is_some(),
+                caption: step.caption,
+                inputs: step.inputs,
+                outputs: step
+                    .outputs
+                    .into_iter()
+                    .map(|(name, port)| (name, built.logical.schema(port).clone()))
+                    .collect(),
+                detected: step.detected,
+                plan: plan
+                    .as_ref()
+                    .zip(step.id)
+                    .map(|(plan, id)| plan.steps[id.0].clone())
+                    .filter(|plan| !plan.reason.is_empty()),
+                fingerprint: hasher.finish(),
+            };
+            analysis.steps.insert(name, analysed);
+        }
+        built.problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
+        Analysis { problems: built.problems, subject: Some((self.document.clone(), session)), ..analysis }
+    }
+}
+
+/// For a pattern, the folder in which it starts.
+fn watched(path: &Path) -> PathBuf {
+    if path.exists() {
+        return path.to_owned();
+    }
+    path.components().take_while(|part| !part.as_os_str().to_string_lossy().contains(['*', '?', '['])).collect()
+}
+
+impl Analysis {
+    pub fn schema(&self, wire: &Wire) -> Option<&SchemaRef> {
+        self.steps.get(&wire.step)?.outputs.iter().find(|(port, _)| *port == wire.port).map(|(_, schema)| schema)
+    }
+}

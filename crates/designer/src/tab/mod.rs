@@ -1,0 +1,328 @@
+//! One open graph: its document and undo history, what is selected, and what has been found out about it.
+
+mod analysis;
+pub mod columns;
+mod edit;
+pub mod file;
+pub mod placement;
+mod preview;
+mod run;
+pub mod settings;
+pub mod trials;
+mod undo;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use egui::{Id, Pos2};
+use penstock_base::{Diagnostic, Result};
+use penstock_graph::{Document, Graph, Wire};
+use penstock_plan::Engine;
+use penstock_run::Options;
+use penstock_steps::Facts;
+
+pub use analysis::{Analysis, Setup};
+pub use edit::{Attach, Edit, Inlet, Selection};
+pub use preview::{Extent, Preview, Previews, SAMPLE_ROWS};
+pub use run::Run;
+
+use crate::jobs::{Job, Jobs};
+use columns::{Lineage, RenameWatch};
+use file::GraphFile;
+use trials::Trials;
+use undo::Undo;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TabId(pub u64);
+
+pub struct Tab {
+    pub id: TabId,
+    pub file: GraphFile,
+    pub document: Document,
+    /// Of every step, whether or not the file says.
+    pub positions: HashMap<String, Pos2>,
+    pub selection: Selection,
+    /// The output whose rows are on view. For a step that has none, those that it takes.
+    pub viewed: Option<Wire>,
+    pub extent: Extent,
+    pub lineage: Option<Lineage>,
+    pub options: Options,
+    /// Of an earlier document, while [`Tab::is_checking`].
+    pub analysis: Arc<Analysis>,
+    pub previews: Previews,
+    pub run: Option<Run>,
+    pub trials: Trials,
+    /// Goes up whenever the document, the analysis or the previews change.
+    pub revision: u64,
+    pub engines: Vec<Arc<dyn Engine>>,
+    pub jobs: Jobs,
+    undo: Undo,
+    check: Option<Job<(Analysis, Facts)>>,
+    facts: Facts,
+    /// Goes up whenever the input files may have changed.
+    generation: u64,
+    rename: Option<RenameWatch>,
+}
+
+/// What there is to show of the viewed output.
+pub struct Shown<'a> {
+    pub wire: &'a Wire,
+    pub preview: Option<&'a Arc<Preview>>,
+    /// Whether `preview` is from before the last edit.
+    pub is_stale: bool,
+    /// Why there are no current rows, and will be none.
+    pub obstacle: Option<&'a Diagnostic>,
+    pub is_working: bool,
+}
+
+impl Tab {
+    pub fn new(file: GraphFile, document: Document, engines: &[Arc<dyn Engine>], jobs: &Jobs) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let mut tab = Self {
+            id: TabId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            file,
+            positions: placement::positions(&document.graph),
+            selection: Selection::default(),
+            viewed: penstock_run::last_step(&document.graph).ok(),
+            document,
+            extent: Extent::Sample,
+            lineage: None,
+            options: Options::default(),
+            analysis: Arc::default(),
+            previews: Previews::default(),
+            run: None,
+            trials: Trials::default(),
+            revision: 0,
+            engines: engines.to_vec(),
+            jobs: jobs.clone(),
+            undo: Undo::default(),
+            check: None,
+            facts: Facts::default(),
+            generation: 0,
+            rename: None,
+        };
+        tab.check();
+        tab
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.document.graph
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        let is_blank = || self.file.saved_text.is_empty() && *self.graph() == Graph::default();
+        *self.file.saved_text != *self.document.text() && !is_blank()
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.check.is_some()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.run.as_ref().is_some_and(Run::is_going)
+    }
+
+    pub fn setup(&self) -> Setup {
+        Setup {
+            document: self.document.clone(),
+            path: self.file.place(),
+            options: self.options.clone(),
+            engines: self.engines.clone(),
+        }
+    }
+
+    /// Edits that are typed into one field, one after another, are undone together.
+    pub fn edit(&mut self, edit: Edit, typed_in: Option<Id>) -> Result<()> {
+        let configured = if let Edit::Configure { step, .. } = &edit { Some(step.clone()) } else { None };
+        let mut outcome = Ok(None);
+        let document = self.document.edited(|graph| {
+            if edit.disturbs_layout() {
+                for entry in &graph.steps {
+                    graph
+                        .layout
+                        .entry(entry.name.clone())
+                        .or_insert_with(|| placement::stored(self.positions[&entry.name]));
+                }
+            }
+            outcome = edit.apply(graph);
+        })?;
+        let selection = outcome?;
+        if document.text() != self.document.text() {
+            match configured {
+                Some(step) if self.rename.as_ref().is_some_and(|watch| watch.step == step) => {}
+                step => {
+                    self.rename = step.filter(|_| !self.is_checking()).map(|step| RenameWatch {
+                        step,
+                        before: self.analysis.clone(),
+                        typed_in,
+                    })
+                }
+            }
+            self.undo.remember(self.document.clone(), self.selection.clone(), typed_in);
+            self.show(document);
+        }
+        selection.into_iter().for_each(|selection| self.select(selection));
+        Ok(())
+    }
+
+    /// Puts another document in its place, in a way that can be undone.
+    pub fn replace(&mut self, document: Document) {
+        self.undo.remember(self.document.clone(), self.selection.clone(), None);
+        self.show(document);
+    }
+
+    pub fn can_undo(&self, backwards: bool) -> bool {
+        self.undo.can_step(backwards)
+    }
+
+    /// Undoes, or redoes.
+    pub fn undo(&mut self, backwards: bool) {
+        if let Some((document, selection)) = self.undo.step(backwards, self.document.clone(), self.selection.clone()) {
+            self.rename = None;
+            self.show(document);
+            self.select(selection);
+        }
+    }
+
+    pub fn select(&mut self, selection: Selection) {
+        let of_wire = selection.wire.as_ref().and_then(|inlet| inlet.source(self.graph())).cloned();
+        let viewed = of_wire.or_else(|| selection.only_step().map(Wire::main));
+        self.selection = selection;
+        viewed.into_iter().for_each(|wire| self.view(wire));
+    }
+
+    pub fn view(&mut self, wire: Wire) {
+        if self.viewed.as_ref() != Some(&wire) {
+            (self.viewed, self.lineage) = (Some(wire), None);
+            self.preview_if_missing();
+        }
+    }
+
+    pub fn set_extent(&mut self, extent: Extent) {
+        self.extent = extent;
+        self.preview();
+    }
+
+    /// Where the rows on view come from: a step without an output shows those that it takes.
+    pub fn source_of_view(&self) -> Option<&Wire> {
+        let viewed = self.viewed.as_ref()?;
+        let entry = self.graph().step(&viewed.step)?;
+        let is_sink =
+            penstock_steps::kind(&entry.step.kind).is_some_and(|kind| kind.outputs.is_empty() && !kind.holds_code);
+        Some(entry.from.first().filter(|wire| is_sink && wire.is_connected()).unwrap_or(viewed))
+    }
+
+    pub fn shown(&self) -> Option<Shown<'_>> {
+        let wire = self.source_of_view()?;
+        let current = self.previews.get(&self.analysis, &wire.step, self.extent);
+        let is_unsound = self.analysis.steps.get(&wire.step).is_none_or(|step| !step.is_sound);
+        let in_the_way = || {
+            let earlier = self.graph().upstream_of([wire.step.as_str()]);
+            self.analysis
+                .problems
+                .iter()
+                .find(|problem| problem.is_error() && problem.step.as_deref().is_none_or(|step| earlier.contains(step)))
+        };
+        let obstacle = if is_unsound { in_the_way() } else { current.and_then(|preview| preview.error.as_ref()) };
+        let good = current.filter(|preview| preview.error.is_none());
+        let is_working = self.is_checking() || !is_unsound && current.is_none();
+        Some(Shown {
+            wire,
+            preview: good.or(self.previews.last_good(&wire.step)),
+            is_stale: good.is_none(),
+            obstacle,
+            is_working,
+        })
+    }
+
+    /// Forgets all that was read from files.
+    pub fn refresh(&mut self) {
+        self.facts = Facts::default();
+        self.generation += 1;
+        self.check();
+    }
+
+    /// Checks and previews afresh, as is due when the options have changed.
+    pub fn check(&mut self) {
+        let (setup, mut facts, generation) = (self.setup(), self.facts.clone(), self.generation);
+        self.previews.cancel();
+        self.run.iter_mut().for_each(|run| run.is_outdated = true);
+        self.check = Some(self.jobs.start(move |cancel| Ok((setup.analyse(&mut facts, generation, cancel), facts))));
+    }
+
+    /// Takes in what background work has found. `focus` is the field that has the keyboard.
+    pub fn poll(&mut self, focus: Option<Id>, news: &mut Vec<Diagnostic>) {
+        self.undo.note_focus(focus);
+        if let Some(checked) = Job::finished(&mut self.check) {
+            let failed = |error| (Analysis { problems: vec![error], ..Analysis::default() }, Facts::default());
+            let (analysis, facts) = checked.unwrap_or_else(failed);
+            (self.analysis, self.facts) = (Arc::new(analysis), facts);
+            self.revision += 1;
+            self.preview();
+        }
+        let (has_rows, ended) = self.previews.poll();
+        self.revision += u64::from(has_rows);
+        match ended {
+            // A guessed type proved too narrow, so every step's columns may have changed.
+            Some(Ok(facts)) if facts.scan_whole_files && !self.facts.scan_whole_files => {
+                (self.facts, self.generation) = (facts, self.generation + 1);
+                self.check();
+            }
+            Some(Err(error)) => news.push(error),
+            _ => {}
+        }
+        if !self.is_checking()
+            && let Some(watch) = self.rename.take_if(|watch| watch.typed_in.is_none() || watch.typed_in != focus)
+            && let Some((document, note)) = watch.carry_through(&self.document, &self.analysis)
+        {
+            self.show(document);
+            news.push(note);
+        }
+    }
+
+    /// The files whose change on disk matters to it.
+    pub fn watched_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.file.path.iter().chain(&self.analysis.files)
+    }
+
+    fn show(&mut self, document: Document) {
+        let old = std::mem::replace(&mut self.document, document).graph;
+        let new = self.document.graph.clone();
+        let wiring = |graph: &Graph| {
+            graph.steps.iter().map(|entry| (entry.name.clone(), entry.from.clone())).collect::<Vec<_>>()
+        };
+        if old.layout != new.layout || wiring(&old) != wiring(&new) {
+            self.positions = placement::positions(&new);
+        }
+        self.selection.steps.retain(|step| self.positions.contains_key(step));
+        self.selection.notes.retain(|&index| index < new.notes.len());
+        self.selection.wire.take_if(|inlet| inlet.source(&new).is_none());
+        self.viewed.take_if(|wire| !self.positions.contains_key(&wire.step));
+        self.revision += 1;
+        if !has_same_logic(&old, &new) {
+            self.lineage = None;
+            self.check();
+        }
+    }
+
+    fn preview(&mut self) {
+        if !self.is_checking() {
+            let wanted = self.source_of_view().map(|wire| wire.step.clone());
+            self.previews.start(&self.jobs, &self.analysis, &self.facts, wanted.as_deref(), self.extent);
+        }
+    }
+
+    fn preview_if_missing(&mut self) {
+        if self.shown().is_some_and(|shown| shown.is_working) {
+            self.preview();
+        }
+    }
+}
+
+/// Maps are compared in order, since that of new columns matters.
+fn has_same_logic(one: &Graph, other: &Graph) -> bool {
+    let logic = |graph: &Graph| serde_json::to_string(&(&graph.steps, &graph.params, &graph.settings)).ok();
+    logic(one) == logic(other)
+}

@@ -1,0 +1,167 @@
+//! Runs that write nothing: a graph's regression tests, and the comparison of engines.
+
+use std::path::{Path, PathBuf};
+
+use penstock_base::{Cancel, Diagnostic, Result};
+use penstock_formats::staging;
+use penstock_graph::ron::{Source, Stored};
+use penstock_graph::{StepSettings, Wire};
+use penstock_run::testing::{self, Expected, Outcome, Test, TestCase};
+use penstock_run::{Comparison, Options, Session};
+use serde_json::{Map, Value};
+
+use super::{Extent, Setup, Tab};
+use crate::jobs::Job;
+
+/// A test is read by people, and kept under version control.
+const MOST_RECORDED_ROWS: usize = 1000;
+
+#[derive(Default)]
+pub struct Trials {
+    pub tests: Option<Result<Vec<TestResult>>>,
+    pub comparison: Option<Result<Comparison>>,
+    testing: Option<Job<Vec<TestResult>>>,
+    comparing: Option<Job<Comparison>>,
+}
+
+pub struct TestResult {
+    pub path: PathBuf,
+    /// One for each engine.
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Trials {
+    pub fn is_testing(&self) -> bool {
+        self.testing.is_some()
+    }
+
+    pub fn is_comparing(&self) -> bool {
+        self.comparing.is_some()
+    }
+
+    pub fn stop(&mut self) {
+        (self.testing, self.comparing) = (None, None);
+    }
+
+    pub fn poll(&mut self) {
+        self.tests = Job::finished(&mut self.testing).or(self.tests.take());
+        self.comparison = Job::finished(&mut self.comparing).or(self.comparison.take());
+    }
+}
+
+impl TestResult {
+    pub fn has_passed(&self) -> bool {
+        self.outcomes.iter().all(|outcome| outcome.failures.is_empty())
+    }
+}
+
+impl Tab {
+    /// Tests the graph as it is on screen, saved or not. `update` first takes its rows as the right ones for that test.
+    pub fn run_tests(&mut self, update: Option<PathBuf>) {
+        let setup = self.setup();
+        self.trials.testing = Some(self.jobs.start(move |cancel| {
+            update.iter().try_for_each(|path| record(&setup, path, &Source::read_text(path)?, cancel))?;
+            run_tests(&setup, cancel)
+        }));
+    }
+
+    /// Makes a test of the output on view. The first rows of each input go into it, so that it needs no other file.
+    pub fn record_test(&mut self) -> Result<()> {
+        let viewed = self
+            .viewed
+            .clone()
+            .ok_or_else(|| Diagnostic::invalid("there are no rows on view to record").hint("select a step first"))?;
+        let mut test = Test {
+            version: Test::VERSION,
+            expect: [(viewed.to_string(), Expected::default())].into(),
+            ..Test::default()
+        };
+        let given = self.options.params.iter().filter(|(name, _)| self.graph().params.contains_key(*name));
+        test.params = given.map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+        for entry in
+            self.graph().steps.iter().filter(|entry| entry.from.is_empty() && !entry.off && entry.step.kind != "Rows")
+        {
+            let rows = self
+                .previews
+                .get(&self.analysis, &entry.name, Extent::Sample)
+                .filter(|preview| preview.error.is_none());
+            let not_ready = || {
+                Diagnostic::invalid(format!("`{}` has no rows to record yet", entry.name))
+                    .hint("fix its problems, or wait for its preview")
+            };
+            let outputs = &rows.ok_or_else(not_ready)?.outputs;
+            let wire = |port: &str| Wire { step: entry.name.clone(), port: port.to_owned() };
+            let is_used = |wire: Wire| {
+                wire.port.is_empty()
+                    || wire == viewed
+                    || self.graph().steps.iter().any(|entry| entry.from.contains(&wire))
+            };
+            for output in outputs.iter().filter(|output| is_used(wire(&output.port))) {
+                test.inputs.insert(wire(&output.port).to_string(), fixture(&output.rows)?);
+            }
+        }
+        let setup = self.setup();
+        self.trials.testing = Some(self.jobs.start(move |cancel| {
+            record(&setup, &unused_test_path(&setup.path), &Source::write(&test), cancel)?;
+            run_tests(&setup, cancel)
+        }));
+        Ok(())
+    }
+
+    pub fn compare_engines(&mut self) {
+        let setup = self.setup();
+        self.trials.comparison = None;
+        self.trials.comparing = Some(self.jobs.start(move |cancel| {
+            let on_engine = |name: &str| Setup {
+                options: Options { engine: Some(name.to_owned()), ..setup.options.clone() },
+                ..setup.clone()
+            };
+            let sessions = setup.engines.iter().map(|engine| on_engine(engine.name()).session(cancel));
+            Ok(penstock_run::compare(&setup.document, &sessions.collect::<Result<Vec<Session>>>()?))
+        }));
+    }
+}
+
+fn fixture(rows: &penstock_plan::Batches) -> Result<StepSettings> {
+    let all = rows.concatenated()?;
+    let types = rows
+        .schema
+        .fields()
+        .iter()
+        .map(|field| (field.name().clone(), Value::from(penstock_base::types::name(field.data_type()))));
+    let mut step = StepSettings::new("Rows");
+    step.settings["columns"] = types.collect::<Map<_, _>>().into();
+    step.settings["rows"] = penstock_steps::rows::cells(&all.slice(0, all.num_rows().min(MOST_RECORDED_ROWS))).into();
+    Ok(step)
+}
+
+fn unused_test_path(graph: &Path) -> PathBuf {
+    let numbered = (2..).map(|number| graph.with_extension(format!("{number}.test.ron")));
+    std::iter::once(graph.with_extension("test.ron"))
+        .chain(numbered)
+        .find(|path| !path.exists())
+        .expect("the numbers never end")
+}
+
+/// A test brings its own parameters.
+fn test_options(setup: &Setup) -> Options {
+    Options { config: setup.options.config.clone(), ..Options::default() }
+}
+
+fn record(setup: &Setup, path: &Path, text: &str, cancel: &Cancel) -> Result<()> {
+    let case = TestCase::parse(path, text)?.with_graph(&setup.document)?;
+    staging::write_file(path, case.recorded(&test_options(setup), &setup.engines[0], cancel)?.as_bytes())
+}
+
+fn run_tests(setup: &Setup, cancel: &Cancel) -> Result<Vec<TestResult>> {
+    let run = |path: PathBuf| {
+        let outcomes = match TestCase::open(&path).and_then(|case| case.with_graph(&setup.document)) {
+            Ok(case) => setup.engines.iter().map(|engine| case.run(&test_options(setup), engine, cancel)).collect(),
+            Err(error) => {
+                vec![Outcome { test: path.clone(), engine: String::new(), seconds: 0.0, failures: vec![error] }]
+            }
+        };
+        TestResult { path, outcomes }
+    };
+    Ok(testing::find_tests(std::slice::from_ref(&setup.path))?.into_iter().map(run).collect())
+}
