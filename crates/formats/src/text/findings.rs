@@ -75,6 +75,10 @@ impl Survey {
             let message = format!("the first row of {files} is taken as the header, but looks like data");
             notes.push(Diagnostic::warning(message).hint("set `header` to `false` if it is data, or to `true`"));
         }
+        if let Some((files, _)) = self.files_where(|layout| layout.name_looks_like_title) {
+            let message = format!("{files} is read as one column, because its first row has no separator");
+            notes.push(Diagnostic::note(message).hint("set `title_rows` to 1 if that row is a title, or to 0"));
+        }
         if let Some((files, _)) = self.files_where(|layout| layout.names.is_empty()) {
             notes.push(Diagnostic::note(format!("{files} is empty")));
         }

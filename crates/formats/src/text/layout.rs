@@ -28,6 +28,7 @@ pub(super) struct Layout {
     /// None in a file with nothing in it.
     pub names: Vec<String>,
     pub names_look_like_data: bool,
+    pub name_looks_like_title: bool,
     pub lines_before_data: u64,
     data_start: u64,
 }
@@ -131,6 +132,7 @@ impl Layout {
             title_lines: lines_before(header.bytes.start),
             names: usable(names.collect()),
             names_look_like_data: header.looks_like_data,
+            name_looks_like_title: header.looks_like_title,
             lines_before_data: lines_before(data_start),
             data_start: data_start as u64,
         }))

@@ -20,6 +20,8 @@ pub(in crate::text) struct Header {
     pub names: Vec<Vec<u8>>,
     /// Whether each column of numbers or dates has one for its name too.
     pub looks_like_data: bool,
+    /// Whether it is one name above rows that could as well be a table of text.
+    pub looks_like_title: bool,
     /// The percentage of the rows that have as many fields.
     pub agreement: usize,
     /// For each column, whether it has values, and mostly numbers or dates.
@@ -67,7 +69,13 @@ pub(in crate::text) fn find(
         let header = search.best_at(lines[number].clone())?;
         search.is_below_title(&header, &lines[..number]).then_some(header)
     });
-    below_title.or(Some(first))
+    below_title.or_else(|| {
+        let next = lines.get(1).filter(|_| first.names.len() == 1).and_then(|line| search.best_at(line.clone()));
+        let looks_like_title = next.is_some_and(|next| {
+            next.filled() > 1 && next.agreement >= 75 && !next.typed.is_empty() && !is_typed(&next.names[0])
+        });
+        Some(Header { looks_like_title, ..first })
+    })
 }
 
 struct Search<'a> {
@@ -132,6 +140,7 @@ impl Search<'_> {
             dialect,
             looks_like_data: typed.contains(&true)
                 && names.iter().zip(&typed).all(|(name, &typed)| !typed || is_typed(name)),
+            looks_like_title: false,
             agreement: (100 * agreeing as usize).checked_div(rows).unwrap_or(100),
             names,
             typed: if rows == 0 { Vec::new() } else { typed },
@@ -172,7 +181,15 @@ impl Search<'_> {
 
 impl Header {
     pub fn none(at: usize, dialect: Dialect) -> Self {
-        Self { bytes: at..at, dialect, names: Vec::new(), looks_like_data: false, agreement: 0, typed: Vec::new() }
+        Self {
+            bytes: at..at,
+            dialect,
+            names: Vec::new(),
+            looks_like_data: false,
+            looks_like_title: false,
+            agreement: 0,
+            typed: Vec::new(),
+        }
     }
 
     fn filled(&self) -> usize {

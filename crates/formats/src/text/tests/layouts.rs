@@ -10,7 +10,8 @@ fn the_separator_is_one_that_occurs_in_the_header() {
         csv("a,b\n1,\"x;,|\ty\"\n".replacen(',', separator, 2)).read().is("a integer, b text", &["1|x;,|\ty"]);
     }
     csv("tag\nred\nblue;green\na,b\n").read().is("tag text", &["red", "blue;green", "a,b"]);
-    csv("name\nSmith, John\nDoe, Jane\n").read().is("name text", &["Smith, John", "Doe, Jane"]);
+    let people = csv("name\nSmith, John\nDoe, Jane\n").read();
+    assert!(people.is("name text", &["Smith, John", "Doe, Jane"]).notes[0].starts_with("a.csv is read as one column"));
     csv("note\n\"Dear all\n\na,b,c\n1,2,3\"\n").read().is("note text", &["Dear all\n\na,b,c\n1,2,3"]);
     csv("Preis\n1,5\n2,25\n").read().is("Preis float", &["1.5", "2.25"]);
     csv("netto, EUR;brutto, EUR\n1,5;2,5\n").read().is("netto, EUR float, brutto, EUR float", &["1.5|2.5"]);
