@@ -5,20 +5,26 @@ mod check;
 mod checked;
 mod ir;
 pub mod library;
+mod listing;
 pub mod macros;
 pub mod missing;
 pub mod native;
 mod passes;
+mod program;
 mod runtime;
 mod source;
 pub mod syntax;
+#[cfg(test)]
+mod tests;
 pub mod types;
 pub mod value;
 
 pub use backend::Compiled;
-pub use check::check;
+pub use check::INTRINSICS;
 pub use checked::{Catalog, Checked, Destination, Input, Lookup, Origin, Output, Part, Pruned};
+pub use listing::listing;
 pub use passes::state::State;
+pub use program::{Definitions, Program, check_and_report, exists_already};
 pub use runtime::{Host, Phase, Running, Setup, TABLE_COLUMN};
 pub use source::{Source, Span};
 pub use types::Type;

@@ -2,7 +2,9 @@
 
 mod compare;
 mod graph;
+pub mod history;
 mod preview;
+mod program;
 mod report;
 mod session;
 mod spec;
@@ -11,6 +13,7 @@ pub mod testing;
 pub use compare::{Comparison, compare};
 pub use graph::{Checked, Watched};
 pub use preview::{data_file_graph, last_step};
+pub use program::{CheckedProgram, ProgramFile, ProgramSpec};
 pub use report::{Report, Status};
 pub use session::{Options, Session, choose_engine};
 pub use spec::{Columns, GraphSpec, RunSpec, Subject, Watch};

@@ -21,6 +21,7 @@ pub struct RunSpec {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Subject {
     Graph(GraphSpec),
+    Program(crate::ProgramSpec),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +65,7 @@ impl RunSpec {
         let Self { settings, arguments, mut facts, subject } =
             serde_json::from_str(json).map_err(|error| Diagnostic::internal(error.to_string()))?;
         match subject {
+            Subject::Program(spec) => spec.plan(&settings, &arguments, &mut facts),
             Subject::Graph(spec) => {
                 let document = Document::parse(&spec.file, &spec.text)?;
                 let mut built = document.build(&arguments, &settings, &mut facts, &spec.scope);

@@ -36,6 +36,7 @@ steps! {
     join::Join,
     union::Union,
     group_by::GroupBy,
+    pub ds2::Ds2,
     pub sql::Sql,
 }
 

@@ -370,24 +370,9 @@ impl Checker<'_> {
 
 /// A thread that hands on the rows of a table that meet its WHERE.
 fn filtering_thread(step: &ast::Block, table: &Table, condition: &ast::Expr) -> Arc<ast::Block> {
-    let span = condition.span;
-    let body = [StatementKind::Read(0), StatementKind::Subset(Box::new(condition.clone()))]
-        .map(|kind| ast::Statement { kind, span });
-    let name = Name { text: "run".to_owned(), span };
-    let kind = InputKind::Set(vec![Table { filter: None, in_flag: None, ..table.clone() }]);
-    Arc::new(ast::Block {
-        kind: ast::BlockKind::Thread,
-        source: step.source.clone(),
-        span,
-        heading: span,
-        tables: vec![table.name.clone().into()],
-        parameters: Vec::new(),
-        options: ast::Options { undeclared: Some(penstock_base::Severity::Error), ..step.options },
-        declarations: Vec::new(),
-        methods: vec![ast::Method { name, private: false, parameters: Vec::new(), returns: None, body: body.into() }],
-        inputs: vec![ast::Input { kind, by: Vec::new(), table_name: None, end: None, span }],
-        has_output: false,
-    })
+    let input = Table { filter: None, in_flag: None, ..table.clone() };
+    let block = ast::Block::copying(&step.source, condition.span, input, Vec::new(), Some(condition.clone()));
+    Arc::new(ast::Block { kind: ast::BlockKind::Thread, tables: vec![table.name.clone().into()], ..block })
 }
 
 /// A DATA step's data lines.

@@ -89,6 +89,9 @@ impl Checker<'_> {
             return self.overwrite(call, value, span);
         }
         let place = self.scalar(target, Some(value.of))?;
+        if let Type::Package(_) = value.of {
+            self.note_hash(place.variable);
+        }
         self.assign(&place, value, span)
     }
 

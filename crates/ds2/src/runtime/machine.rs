@@ -167,7 +167,7 @@ fn stack_address() -> usize {
 
 /// A copy's share of the run's memory, for arrays, instances and hashes.
 pub(crate) struct Budget {
-    memory: Memory,
+    pub memory: Memory,
     held: Vec<Reservation>,
     spare_bytes: usize,
 }

@@ -25,6 +25,7 @@ use penstock_base::{Cancel, Diagnostic, Kind, Memory, Result};
 
 pub(crate) use self::machine::Machine;
 pub use self::merge::TABLE_COLUMN;
+pub(crate) use self::reader::Values;
 use crate::backend::{Compiled, SITES, Status};
 use crate::ir::{FINISH, FunctionId, RUN, START};
 use crate::library::Context;
@@ -84,8 +85,12 @@ impl<'a> Running<'a> {
     pub fn new(compiled: &'a Compiled, setup: Setup) -> Result<Self> {
         let machine = Box::into_raw(Box::new(Machine::new(compiled, &setup)?));
         let (shared, failure) = (UnsafeCell::default(), UnsafeCell::new(None));
-        let common =
-            Box::into_raw(Box::new(Common { context: setup.context, machine: machine.cast(), shared, failure }));
+        let common = Box::into_raw(Box::new(Common {
+            context: Context { cancel: setup.cancel, ..setup.context },
+            machine: machine.cast(),
+            shared,
+            failure,
+        }));
         let sites =
             Box::into_raw(compiled.sites.iter().map(|site| Site::new(common, &site.types, site.constants)).collect());
         // SAFETY: it was just made, and nothing else refers to it yet.

@@ -16,6 +16,7 @@ use crate::ir::{Combine, Feed, Input};
 use crate::missing::MISSING;
 use crate::native::Slot;
 use crate::types::{Form, Type};
+use crate::value::Value;
 
 /// In place of the first BY column that changed.
 const UNCHANGED: u8 = u8::MAX;
@@ -187,8 +188,31 @@ fn changes_between(before: &RecordBatch, after: &RecordBatch, by: &[String]) -> 
     Ok(changes)
 }
 
+/// A column's values, one at a time.
+pub(crate) struct Values {
+    of: Type,
+    words: Buffer,
+    _converted: Vec<ArrayRef>,
+}
+
+impl Values {
+    /// `of` is the column's own type.
+    pub fn of(column: &ArrayRef, of: Type) -> Result<Self> {
+        let mut converted = Vec::new();
+        Ok(Self { of, words: load_column(column, of, &mut converted)?, _converted: converted })
+    }
+
+    pub fn get(&self, row: usize) -> Value<'_> {
+        let words = self.words.typed_data::<u64>();
+        let is_pair = matches!(self.of.form(), Form::Wide | Form::Bytes);
+        let slot = Slot(if is_pair { [words[2 * row], words[2 * row + 1]] } else { [words[row], 0] });
+        // SAFETY: it was loaded as this type, and what it points into is kept.
+        unsafe { slot.nullable_value(self.of) }
+    }
+}
+
 /// A column as values of a type, with nulls as that type's form has them. Text points into an array in `converted`.
-pub(super) fn load_column(column: &ArrayRef, of: Type, converted: &mut Vec<ArrayRef>) -> Result<Buffer> {
+fn load_column(column: &ArrayRef, of: Type, converted: &mut Vec<ArrayRef>) -> Result<Buffer> {
     let cast = |column: &ArrayRef, to: DataType| {
         cast_with_options(column, &to, &CastOptions { safe: false, ..CastOptions::default() })
     };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use penstock_base::Severity;
+use penstock_base::{Diagnostic, Severity};
 
 use crate::source::{Source, Span};
 use crate::types::Type;
@@ -14,29 +14,25 @@ pub const LINE: &str = "_infile_";
 pub enum Item {
     Block(Arc<Block>),
     /// `drop package p;` or `drop thread t;`
-    Drop(BlockKind, TableName),
+    Drop {
+        kind: BlockKind,
+        name: TableName,
+        source: Arc<Source>,
+    },
     Libname {
         name: Name,
         folder: String,
+        source: Arc<Source>,
     },
-    Sort(Sort),
     Print(Print),
     /// A VALUE statement of `proc format`, without its semicolon.
-    Format(Span),
-}
-
-#[derive(Clone, Debug)]
-pub struct Sort {
-    pub input: Table,
-    pub output: Table,
-    pub by: Vec<ByColumn>,
-    /// Keeps only the first row of each key.
-    pub unique: bool,
+    Format(Arc<Source>, Span),
 }
 
 #[derive(Clone, Debug)]
 pub struct Print {
-    pub input: Table,
+    /// It gives the rows, and names no table.
+    pub block: Arc<Block>,
     /// All of them if empty.
     pub columns: Vec<Name>,
     pub numbered: bool,
@@ -390,6 +386,60 @@ impl Default for Options {
         let undeclared = Some(Severity::Warning);
         Self { ansi: false, undeclared, ignore_division_by_zero: false, accelerate: false, classic: false }
     }
+}
+
+impl Item {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Block(block) | Self::Print(Print { block, .. }) => block.span,
+            Self::Drop { name: TableName { span, .. }, .. }
+            | Self::Libname { name: Name { span, .. }, .. }
+            | Self::Format(_, span) => *span,
+        }
+    }
+
+    /// The problem, with the item's statement marked.
+    pub fn mark(&self, problem: Diagnostic) -> Diagnostic {
+        match self {
+            Self::Block(block) | Self::Print(Print { block, .. }) => block.source.mark(problem, block.heading),
+            Self::Drop { source, .. } | Self::Libname { source, .. } | Self::Format(source, _) => {
+                source.mark(problem, self.span())
+            }
+        }
+    }
+}
+
+impl Block {
+    /// A block that a program implies: it reads a table, and writes the rows for which `condition` holds.
+    pub(crate) fn copying(
+        source: &Arc<Source>,
+        span: Span,
+        input: Table,
+        by: Vec<ByColumn>,
+        condition: Option<Expr>,
+    ) -> Self {
+        let subset = condition.map(|condition| StatementKind::Subset(Box::new(condition)));
+        let body = [StatementKind::Read(0)].into_iter().chain(subset).map(|kind| Statement { kind, span }).collect();
+        let name = Name { text: "run".to_owned(), span };
+        Self {
+            kind: BlockKind::Data,
+            source: source.clone(),
+            span,
+            heading: span,
+            tables: Vec::new(),
+            parameters: Vec::new(),
+            options: Options { undeclared: Some(Severity::Error), ..Options::CLASSIC },
+            declarations: Vec::new(),
+            methods: vec![Method { name, private: false, parameters: Vec::new(), returns: None, body }],
+            inputs: vec![Input { kind: InputKind::Set(vec![input]), by, table_name: None, end: None, span }],
+            has_output: false,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) const CLASSIC: Self =
+        Self { ansi: false, undeclared: None, ignore_division_by_zero: true, accelerate: false, classic: true };
 }
 
 impl BlockKind {

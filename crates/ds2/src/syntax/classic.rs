@@ -33,9 +33,8 @@ const UNSUPPORTED: [&str; 14] = [
 impl Parser<'_> {
     /// `data a; set b; x = 1; run;`
     pub(super) fn data_step(&mut self) -> Block {
-        let options = Options { classic: true, undeclared: None, ignore_division_by_zero: true, ..Options::default() };
         self.classic = Step::default();
-        self.open_block(BlockKind::Data, options);
+        self.open_block(BlockKind::Data, Options::CLASSIC);
         let (heading, mut body) = (self.block().heading, Vec::new());
         if self.block().tables.is_empty() {
             self.report(self.error("a DATA step needs a table's name, or `_null_`", heading));

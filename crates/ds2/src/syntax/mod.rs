@@ -48,6 +48,7 @@ pub fn parse(source: &Arc<Source>) -> Parsed {
 pub(crate) fn parse_table_name(text: &str, span: Span) -> Option<TableName> {
     let source = Source::new(None, text);
     let mut parser = Parser::new(&source);
+    parser.in_ds2 = true;
     parser.table_name().ok().filter(|_| parser.at_end()).map(|name| TableName { span, ..name })
 }
 
@@ -63,13 +64,15 @@ struct Parser<'a> {
     /// Those of `options` statements.
     defaults: Options,
     classic: classic::Step,
+    /// Whether the rules are DS2's, and not those of the steps around it.
+    in_ds2: bool,
 }
 
 impl<'a> Parser<'a> {
     fn new(source: &'a Arc<Source>) -> Self {
         let (text, token) = (&*source.text, lexer::token_at(&source.text, 0));
         let (previous, problems, defaults, classic) = Default::default();
-        Self { source, text, token, previous, depth: 0, problems, block: None, defaults, classic }
+        Self { source, text, token, previous, depth: 0, problems, block: None, defaults, classic, in_ds2: false }
     }
 
     fn current(&self) -> &'a str {
@@ -149,7 +152,7 @@ impl<'a> Parser<'a> {
     }
 
     fn is_classic(&self) -> bool {
-        self.block.as_ref().is_some_and(|block| block.options.classic)
+        !self.in_ds2
     }
 
     fn block(&mut self) -> &mut Block {

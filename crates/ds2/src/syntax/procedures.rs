@@ -5,7 +5,7 @@ use std::sync::Arc;
 use penstock_base::{Result, Severity};
 
 use super::Parser;
-use super::ast::{BlockKind, Item, Options, Print, Sort, Table};
+use super::ast::{Block, BlockKind, Expr, ExprKind, Item, Options, Print, Table};
 
 /// They affect only the look of SAS's own listings.
 const PRESENTATION: [&str; 3] = ["title", "footnote", "ods"];
@@ -89,7 +89,7 @@ impl Parser<'_> {
             if self.at_name() && !self.eat_any(&["base", "v9"]) && !self.current().starts_with('"') {
                 return Err(self.unsupported(&format!("`libname` with `{}`", self.current()), self.token.span));
             }
-            items.push(Item::Libname { name, folder: self.quoted()? });
+            items.push(Item::Libname { name, folder: self.quoted()?, source: self.source.clone() });
             self.end_statement()?;
         } else if self.eat_any(&["options", "option"]) {
             while !self.at_end() && !self.eat(";") {
@@ -118,7 +118,7 @@ impl Parser<'_> {
                 self.run_groups(options, true, items);
                 Ok(())
             }
-            "sort" => self.sort().map(|sort| items.push(Item::Sort(sort))),
+            "sort" => self.sort().map(|sort| items.push(Item::Block(Arc::new(sort)))),
             "print" => self.print().map(|print| items.push(Item::Print(print))),
             "format" => self.formats(items),
             _ => Err(self
@@ -141,6 +141,7 @@ impl Parser<'_> {
 
     /// The blocks of a `proc ds2`, or bare ones, which need no `run;`.
     fn run_groups(&mut self, options: Options, in_procedure: bool, items: &mut Vec<Item>) {
+        self.in_ds2 = true;
         let mut pending = Vec::new();
         let mut next_options = options;
         while !self.at_end() && !self.at("proc") && !self.at("quit") {
@@ -159,7 +160,7 @@ impl Parser<'_> {
                     if !self.eat_any(&["thread", "package"]) {
                         return Err(self.expected("`package` or `thread`"));
                     }
-                    pending.push(Item::Drop(kind, self.table_name()?));
+                    pending.push(Item::Drop { kind, name: self.table_name()?, source: self.source.clone() });
                     self.end_statement()?;
                 } else if self.at("require") {
                     return Err(self.unsupported("`require`, which loads a package of SAS's own,", self.token.span));
@@ -174,6 +175,7 @@ impl Parser<'_> {
             })();
             self.recover(parsed);
         }
+        self.in_ds2 = false;
         if !in_procedure {
             items.append(&mut pending);
         } else if let Some(Item::Block(block)) = pending.last() {
@@ -230,7 +232,7 @@ impl Parser<'_> {
     }
 
     /// `proc sort data=a out=b nodupkey; by descending x y;`
-    fn sort(&mut self) -> Result<Sort> {
+    fn sort(&mut self) -> Result<Block> {
         let heading = self.previous;
         let (mut input, mut output, mut unique) = (None, None, false);
         while !self.eat(";") {
@@ -247,7 +249,12 @@ impl Parser<'_> {
         self.expect("by")?;
         let by = self.by_columns()?;
         self.end_of_procedure("sort")?;
-        Ok(Sort { output: output.unwrap_or_else(|| input.name.clone().into()), input, by, unique })
+        let output = Table { overwrite: true, ..output.unwrap_or_else(|| input.name.clone().into()) };
+        let starts_group = by.last().filter(|_| unique).map(|column| {
+            let first = Expr { kind: ExprKind::Name("first".to_owned()), span: column.name.span };
+            Expr { kind: ExprKind::Member(Box::new(first), column.name.clone()), span: column.name.span }
+        });
+        Ok(Block { tables: vec![output], ..Block::copying(self.source, heading, input, by, starts_group) })
     }
 
     /// `proc print data=a noobs; var x y;`
@@ -273,7 +280,7 @@ impl Parser<'_> {
             }
         }
         self.end_of_procedure("print")?;
-        Ok(Print { input, columns, numbered })
+        Ok(Print { block: Arc::new(Block::copying(self.source, heading, input, Vec::new(), None)), columns, numbered })
     }
 
     pub(super) fn at_presentation(&mut self) -> bool {
@@ -291,7 +298,7 @@ impl Parser<'_> {
                 while !self.at_end() && !self.at(";") {
                     self.advance();
                 }
-                items.push(Item::Format(start.to(self.previous)));
+                items.push(Item::Format(self.source.clone(), start.to(self.previous)));
             } else if !self.skip_empty_statement() {
                 return self.end_of_procedure("format");
             }

@@ -1,12 +1,14 @@
 //! What each command does.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use penstock_base::{Cancel, Diagnostic, Result, words};
 use penstock_formats::staging;
 use penstock_graph::{Document, Scope, Wire};
 use penstock_plan::Plan;
+use penstock_run::history::Recorder;
 use penstock_run::{Comparison, Options, Report, Session, Status, Watch};
 use penstock_steps::Facts;
 use serde_json::json;
@@ -38,8 +40,12 @@ impl Runner {
     }
 
     fn run_file(&self, file: &Path) -> Result<Report> {
+        if crate::program::is_program(file) {
+            return self.run_program(file);
+        }
         let (document, session) = self.open_graph(file)?;
-        Ok(session.run(&document))
+        let history = crate::history::usual();
+        Ok(Arc::<Recorder>::default().follow(history.as_ref(), file, session, |session| session.run(&document)))
     }
 
     pub fn check(&self, files: &[PathBuf]) -> Result<Status> {
@@ -61,6 +67,9 @@ impl Runner {
 
     /// Prints the file's problems, and gives its plans if none is an error.
     fn plans(&self, file: &Path) -> Option<Vec<Plan>> {
+        if crate::program::is_program(file) {
+            return self.program_plans(file);
+        }
         let checked = self.open_graph(file).map(|(document, session)| session.check(&document, &mut Facts::default()));
         let (problems, plans) = checked.map_or_else(
             |error| (vec![error], Vec::new()),

@@ -2,6 +2,8 @@
 
 mod commands;
 mod console;
+mod history;
+mod program;
 mod rows;
 mod table;
 mod test;
@@ -70,6 +72,14 @@ enum Command {
     },
     /// Run on each engine, write nothing, and name the first step, row and cell that differ
     Compare { file: PathBuf },
+    /// List past runs, show one, or compare two
+    History {
+        /// Only the runs of this graph or program
+        file: Option<PathBuf>,
+        /// A run's number in the list, where 1 is the latest; give it twice to compare
+        #[arg(long = "run", value_name = "N")]
+        runs: Vec<usize>,
+    },
 }
 
 #[derive(Args)]
@@ -113,6 +123,7 @@ fn main() -> ExitCode {
         }
         Some(Command::Test { paths, update, junit }) => runner.test(&paths, update, junit.as_deref()),
         Some(Command::Compare { file }) => runner.compare(&file),
+        Some(Command::History { file, runs }) => runner.history(file.as_deref(), &runs),
     };
     ExitCode::from(match status.unwrap_or_else(|error| runner.console.errors(&[error])) {
         Status::Succeeded => 0,

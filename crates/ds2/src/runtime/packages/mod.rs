@@ -1,5 +1,6 @@
 //! The predefined packages. `check::built_in` says how their methods are declared.
 
+mod hash;
 mod json;
 mod logger;
 mod matrix;
@@ -8,6 +9,7 @@ mod zones;
 
 use std::any::Any;
 
+pub use self::hash::SharedTables;
 use super::Machine;
 use crate::native::Function;
 
@@ -33,7 +35,7 @@ impl Package {
 }
 
 pub const ALL: &[Package] =
-    &[json::PACKAGE, logger::PACKAGE, matrix::PACKAGE, patterns::FIND, patterns::REPLACE, zones::PACKAGE];
+    &[hash::PACKAGE, hash::ITERATOR, json::PACKAGE, logger::PACKAGE, matrix::PACKAGE, patterns::FIND, patterns::REPLACE, zones::PACKAGE];
 
 /// With the reason.
 pub const REFUSED: [(&str, &str); 7] = [
@@ -46,7 +48,7 @@ pub const REFUSED: [(&str, &str); 7] = [
     ("tkcat", "needs a SAS runtime"),
 ];
 
-#[derive(Default)]
-pub struct SharedTables;
-
-pub(super) fn release(_body: Box<dyn Any>, _machine: &mut Machine) {}
+/// Gives up what a dead instance held.
+pub(super) fn release(body: Box<dyn Any>, machine: &mut Machine) {
+    hash::release(&*body, machine);
+}

@@ -1,0 +1,56 @@
+//! Rows as lines of text, for `proc print` and for a data block that names no table.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::Field;
+use penstock_base::{Result, batch};
+
+use crate::check::FORMAT;
+use crate::library::{Context, Format, write_plain};
+use crate::native::Parse;
+use crate::runtime::Values;
+use crate::types::Type;
+use crate::value::Value;
+
+/// A heading and a line for each row, with values in their columns' formats. Rows are numbered from `first_number`.
+pub fn listing(rows: &RecordBatch, first_number: Option<usize>, context: &Context) -> Result<Vec<String>> {
+    let numbers = first_number.map(|first| {
+        (
+            ["Obs".to_owned()].into_iter().chain((first..first + rows.num_rows()).map(|row| row.to_string())).collect(),
+            true,
+        )
+    });
+    let own =
+        rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, column)| cells(field, column, context));
+    let columns: Vec<(Vec<String>, bool)> = numbers.map(Ok).into_iter().chain(own).collect::<Result<_>>()?;
+    let widths: Vec<usize> =
+        columns.iter().map(|(cells, _)| cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0)).collect();
+    let line = |row: usize| {
+        let padded = columns.iter().zip(&widths).map(|((cells, is_number), &width)| {
+            let gap = " ".repeat(width - cells[row].chars().count());
+            if *is_number { gap + &cells[row] } else { format!("{}{gap}", cells[row]) }
+        });
+        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    Ok((0..=rows.num_rows()).map(line).collect())
+}
+
+/// The column's name and values, and whether they are numbers.
+fn cells(field: &Field, column: &ArrayRef, context: &Context) -> Result<(Vec<String>, bool)> {
+    let mut cells = vec![field.name().clone()];
+    let Some(of) = Type::of_column(field.data_type()).filter(|_| column.as_boolean_opt().is_none()) else {
+        cells.extend((0..column.len()).map(|row| batch::cell_text(column, row).unwrap_or_default()));
+        return Ok((cells, false));
+    };
+    let (values, format) =
+        (Values::of(column, of)?, field.metadata().get(FORMAT).and_then(|text| Format::parse(text, context).ok()));
+    for row in 0..column.len() {
+        let mut cell = String::new();
+        match (values.get(row), &format) {
+            (Value::Null, _) if !of.is_text() => cell.push('.'),
+            (value, Some(format)) => format.write(value, &mut cell),
+            (value, None) => write_plain(value, &mut cell),
+        }
+        cells.push(if of.is_text() { cell.trim_end() } else { cell.trim() }.to_owned());
+    }
+    Ok((cells, of.is_number()))
+}

@@ -1,0 +1,108 @@
+//! A hash from a table, and to one.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use foldhash::HashMap;
+use penstock_base::{Cancel, Diagnostic, Reservation, Result, columns};
+
+use super::encoding::{Part, read_slot, write_value};
+use super::{Duplicates, ENDS, Hash, Table, defined};
+use crate::ir::Column;
+use crate::native::{BigInt, Slot};
+use crate::runtime::cells::Cell;
+use crate::runtime::convert::shown;
+use crate::runtime::machine::Budget;
+use crate::runtime::{Host, Machine, Values};
+use crate::types::Type;
+
+/// The tables that a block's hashes have loaded, each built once for all its copies.
+#[derive(Default)]
+pub struct SharedTables(Mutex<HashMap<String, (Arc<Table>, Vec<Reservation>)>>);
+
+impl SharedTables {
+    pub(super) fn load(
+        &self,
+        hash: &Hash,
+        lookup: usize,
+        host: &mut dyn Host,
+        budget: &Budget,
+        cancel: &Cancel,
+    ) -> Result<Arc<Table>> {
+        let shape =
+            |variables: &[(String, Cell)]| Vec::from_iter(variables.iter().map(|(name, cell)| (name.clone(), cell.of)));
+        let recipe = format!(
+            "{:?}",
+            (lookup, shape(&hash.keys), shape(&hash.data), hash.order, hash.duplicates, hash.is_multiple)
+        );
+        let mut tables = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !tables.contains_key(&recipe) {
+            let (mut table, mut reservations) = (Table::new(hash.order), Vec::new());
+            for rows in host.lookup(lookup)? {
+                cancel.check()?;
+                let before = table.bytes;
+                add_rows(hash, &rows, &mut table)?;
+                reservations.push(budget.memory.reserve(table.bytes.saturating_sub(before), "a hash")?);
+            }
+            tables.insert(recipe.clone(), (Arc::new(table), reservations));
+        }
+        Ok(tables[&recipe].0.clone())
+    }
+}
+
+fn add_rows(hash: &Hash, rows: &RecordBatch, table: &mut Table) -> Result<()> {
+    let column = |(name, cell): &(String, Cell)| {
+        let column = columns::position(rows.schema_ref(), name).map(|index| rows.column(index));
+        let typed = column.and_then(|column| Some((column, Type::of_column(column.data_type())?)));
+        let (column, of) = typed
+            .ok_or_else(|| Diagnostic::data(format!("the hash's table has no column `{name}` of plain values")))?;
+        Ok((Values::of(column, of)?, cell.of))
+    };
+    let (keys, data) = (
+        hash.keys.iter().map(column).collect::<Result<Vec<_>>>()?,
+        hash.data.iter().map(column).collect::<Result<Vec<_>>>()?,
+    );
+    let (mut key, mut item) = (Vec::new(), Vec::new());
+    for row in 0..rows.num_rows() {
+        for (part, columns, out) in [(Part::Key, &keys, &mut key), (Part::Data, &data, &mut item)] {
+            out.clear();
+            columns.iter().try_for_each(|(values, of)| write_value(part, values.get(row), *of, out))?;
+        }
+        match (table.find(&key).filter(|_| !hash.is_multiple), hash.duplicates) {
+            (None, _) => _ = table.add(&key, &item),
+            (Some(_), Duplicates::KeepFirst) => {}
+            (Some(known), Duplicates::KeepLast) => table.replace(known, &item),
+            (Some(_), Duplicates::Refuse) => {
+                let key = Vec::from_iter(keys.iter().map(|(values, _)| shown(values.get(row))));
+                return Err(Diagnostic::data(format!("the hash's table has the key {} twice", key.join(", "))));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The output's columns were worked out from the program's text, so the hash must turn out to have those.
+pub(super) fn write(machine: &mut Machine, this: BigInt, output: usize) -> Result<()> {
+    let columns = &machine.compiled.program.outputs[output].columns;
+    let hash = defined(machine, this)?;
+    let (table, variables) = (hash.table.clone(), hash.data.clone());
+    let mut positions = HashMap::default();
+    for (field, column) in columns {
+        let Column::Item(index, of) = column else { continue };
+        let position = variables.iter().position(|(name, cell)| name == field.name() && cell.of == *of);
+        positions.insert(
+            *index,
+            position.ok_or_else(|| Diagnostic::data(format!("this hash has no data variable `{}`", field.name())))?,
+        );
+    }
+    let (current_rows, host) = (Vec::from_iter(machine.readers.iter().map(|reader| reader.row())), machine.host());
+    for item in std::iter::successors(table.neighbour(ENDS, true), |&item| table.neighbour(item, true)) {
+        let mut data = table.data(item);
+        let slots: Vec<Slot> = variables.iter().map(|(_, cell)| read_slot(&mut data, cell.of)).collect();
+        // SAFETY: each column's type is its variable's, and the slots point into the table.
+        if unsafe { machine.writers[output].append_items(&current_rows, |index| slots[positions[&index]]) } {
+            machine.flush(output, host)?;
+        }
+    }
+    Ok(())
+}

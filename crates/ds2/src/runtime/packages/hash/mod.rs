@@ -1,0 +1,420 @@
+//! The `hash` package: items of data by key, copied from and to the variables that it was given.
+
+#![expect(clippy::too_many_arguments, reason = "the constructors are SAS's")]
+
+mod encoding;
+mod iterator;
+mod loading;
+mod table;
+
+use std::sync::Arc;
+
+use penstock_base::{Diagnostic, Result};
+
+use self::encoding::{Part, read_slot, write_cell};
+pub use self::iterator::PACKAGE as ITERATOR;
+pub use self::loading::SharedTables;
+use self::table::{ENDS, Mark, Order, Table};
+use super::Package;
+use crate::native::{BigInt, Slot, functions};
+use crate::runtime::Machine;
+use crate::runtime::arrays::Array;
+use crate::runtime::cells::Cell;
+use crate::types::Type;
+
+pub const PACKAGE: Package = Package {
+    name: "hash",
+    methods: FUNCTIONS,
+    state: "it changes a hash, or goes through one",
+    stateless: &["find", "check", "num_items"],
+    binds_variables: true,
+    ..Package::PLAIN
+};
+
+/// Return codes. A failure is positive, so that `rc <> 0` means what its author meant.
+const DONE: usize = 0;
+const FAILED: usize = 1;
+
+pub struct Hash {
+    keys: Vec<(String, Cell)>,
+    data: Vec<(String, Cell)>,
+    lookup: Option<usize>,
+    order: Order,
+    duplicates: Duplicates,
+    is_multiple: bool,
+    is_defined: bool,
+    /// A table that was loaded is shared with other copies until it is changed.
+    table: Arc<Table>,
+    /// How much of the copy's budget the table has.
+    charged_bytes: usize,
+    /// What `find` found last.
+    current: Option<Mark>,
+    /// The instances that have been put in as data.
+    instances: Vec<BigInt>,
+    key: Vec<u8>,
+    row: Vec<u8>,
+}
+
+/// What loading does with a key that it has met before.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Duplicates {
+    KeepFirst,
+    KeepLast,
+    Refuse,
+}
+
+functions! {
+    /// A hash that is still to be given its keys and data.
+    fn new(
+        machine: &mut Machine,
+        _hashexp: Option<f64>,
+        lookup: Option<BigInt>,
+        ordered: Option<&str>,
+        duplicate: Option<&str>,
+        suminc: Option<&str>,
+        multidata: Option<&str>,
+    ) -> Result<BigInt> {
+        let (keys, data, instances, key, row) = Default::default();
+        let (order, duplicates, table) = (Order::Added, Duplicates::KeepFirst, Arc::new(Table::new(Order::Added)));
+        let this = machine.add_built_in(Hash {
+            keys, data, lookup: None, order, duplicates, is_multiple: false, is_defined: false, table, charged_bytes: 0, current: None, instances, key, row,
+        })?;
+        dataset(machine, this, lookup.unwrap_or(BigInt(None)))?;
+        set_ordered(machine, this, ordered.unwrap_or_default())?;
+        set_duplicate(machine, this, duplicate.unwrap_or_default())?;
+        set_multidata(machine, this, multidata.unwrap_or_default())?;
+        set_suminc(this, suminc.unwrap_or_default()).map(|_| this)
+    }
+
+    /// A hash that is ready for use.
+    #[names("new")]
+    fn new_with_data(
+        machine: &mut Machine,
+        keys: &Array,
+        data: &Array,
+        hashexp: Option<f64>,
+        lookup: Option<BigInt>,
+        ordered: Option<&str>,
+        duplicate: Option<&str>,
+        suminc: Option<&str>,
+        multidata: Option<&str>,
+    ) -> Result<BigInt> {
+        let this = new(machine, hashexp, lookup, ordered, duplicate, suminc, multidata)?;
+        define_keys(machine, this, keys)?;
+        define_data(machine, this, data)?;
+        definedone(machine, this).map(|_| this)
+    }
+
+    /// A hash that is ready for use, whose data are its keys.
+    #[names("new")]
+    fn new_with_keys(
+        machine: &mut Machine,
+        keys: &Array,
+        hashexp: Option<f64>,
+        lookup: Option<BigInt>,
+        ordered: Option<&str>,
+        duplicate: Option<&str>,
+        suminc: Option<&str>,
+        multidata: Option<&str>,
+    ) -> Result<BigInt> {
+        new_with_data(machine, keys, keys, hashexp, lookup, ordered, duplicate, suminc, multidata)
+    }
+
+    /// Adds key variables.
+    #[names("keys", "definekey")]
+    fn define_keys(machine: &mut Machine, this: BigInt, keys: &Array) -> Result<usize> {
+        configure(machine, this, |hash| add_variables(&mut hash.keys, keys))
+    }
+
+    /// Adds data variables.
+    #[names("data", "definedata")]
+    fn define_data(machine: &mut Machine, this: BigInt, data: &Array) -> Result<usize> {
+        configure(machine, this, |hash| add_variables(&mut hash.data, data))
+    }
+
+    /// Names the table that `definedone` loads.
+    fn dataset(machine: &mut Machine, this: BigInt, lookup: BigInt) -> Result<usize> {
+        configure(machine, this, |hash| hash.lookup = lookup.0.and_then(|lookup| lookup.try_into().ok()))
+    }
+
+    /// `a`, `d` or `no`: the order in which an iterator and `output` give the items.
+    #[names("ordered")]
+    fn set_ordered(machine: &mut Machine, this: BigInt, order: &str) -> Result<usize> {
+        let order = choose(order, &[("no", Order::Added), ("ascending", Order::Ascending), ("yes", Order::Ascending), ("descending", Order::Descending)])?;
+        configure(machine, this, |hash| hash.order = order)
+    }
+
+    /// `add`, `replace` or `error`: whether loading keeps the first row of a key, keeps the last, or fails.
+    #[names("duplicate")]
+    fn set_duplicate(machine: &mut Machine, this: BigInt, rule: &str) -> Result<usize> {
+        let rule = choose(rule, &[("add", Duplicates::KeepFirst), ("replace", Duplicates::KeepLast), ("error", Duplicates::Refuse)])?;
+        configure(machine, this, |hash| hash.duplicates = rule)
+    }
+
+    /// `yes` or `no`: whether a key may have several items.
+    #[names("multidata")]
+    fn set_multidata(machine: &mut Machine, this: BigInt, choice: &str) -> Result<usize> {
+        let is_multiple = choose(choice, &[("no", false), ("singledata", false), ("yes", true), ("multidata", true)])?;
+        configure(machine, this, |hash| hash.is_multiple = is_multiple)
+    }
+
+    /// Only an empty name is supported.
+    #[names("suminc")]
+    fn set_suminc(_this: BigInt, variable: &str) -> Result<usize> {
+        if variable.trim().is_empty() { Ok(DONE) } else { Err(Diagnostic::data("a hash's `suminc` is not supported")) }
+    }
+
+    /// Has no effect, since a hash grows as it needs to.
+    fn hashexp(_this: BigInt, _exponent: f64) -> usize {
+        DONE
+    }
+
+    /// Makes the hash ready for use, and loads its table if it has one.
+    fn definedone(machine: &mut Machine, this: BigInt) -> Result<usize> {
+        let (tables, host) = (&machine.compiled.tables, machine.host());
+        configure(machine, this, |hash| hash.is_defined = true)?;
+        let hash = machine.instances.built_in::<Hash>(this)?;
+        if hash.keys.is_empty() {
+            return Err(Diagnostic::data("the hash has no keys").hint("give them first, as in `h.keys([id]);`"));
+        }
+        if hash.data.is_empty() {
+            hash.data.clone_from(&hash.keys);
+        }
+        hash.table = match hash.lookup {
+            Some(lookup) => tables.load(hash, lookup, host, &machine.budget, &machine.cancel)?,
+            None => Arc::new(Table::new(hash.order)),
+        };
+        Ok(DONE)
+    }
+
+    /// Copies the data of the key's first item to the variables.
+    fn find(machine: &mut Machine, this: BigInt, key: Option<&Array>, targets: Option<&Array>) -> Result<usize> {
+        let hash = defined(machine, this)?;
+        let item = hash.search(key)?;
+        hash.current = item.map(|item| hash.table.mark(item));
+        copy_out(machine, this, item, targets)
+    }
+
+    /// Says whether the key is there, and changes nothing.
+    fn check(machine: &mut Machine, this: BigInt, key: Option<&Array>) -> Result<usize> {
+        Ok(defined(machine, this)?.search(key)?.map_or(FAILED, |_| DONE))
+    }
+
+    /// Adds an item, unless its key is there already and may not be repeated.
+    fn add(machine: &mut Machine, this: BigInt, key: Option<&Array>, values: Option<&Array>) -> Result<usize> {
+        let hash = defined(machine, this)?;
+        if hash.search(key)?.is_some() && !hash.is_multiple { Ok(FAILED) } else { put(machine, this, None, values) }
+    }
+
+    /// Adds an item if its key is not there.
+    #[names("ref")]
+    fn add_if_absent(machine: &mut Machine, this: BigInt, key: Option<&Array>, values: Option<&Array>) -> Result<usize> {
+        if defined(machine, this)?.search(key)?.is_some() { Ok(DONE) } else { put(machine, this, None, values) }
+    }
+
+    /// Overwrites the key's first item, or adds one.
+    fn replace(machine: &mut Machine, this: BigInt, key: Option<&Array>, values: Option<&Array>) -> Result<usize> {
+        let item = defined(machine, this)?.search(key)?;
+        put(machine, this, item, values)
+    }
+
+    /// Leaves the key with this one item.
+    fn replaceall(machine: &mut Machine, this: BigInt, key: Option<&Array>, values: Option<&Array>) -> Result<usize> {
+        remove(machine, this, key).and_then(|_| put(machine, this, None, values))
+    }
+
+    /// Removes all the items of the key.
+    #[names("remove", "removeall")]
+    fn remove(machine: &mut Machine, this: BigInt, key: Option<&Array>) -> Result<usize> {
+        let hash = defined(machine, this)?;
+        let code = hash.search(key)?.map_or(FAILED, |_| DONE);
+        while let Some(item) = hash.table.find(&hash.key) {
+            Arc::make_mut(&mut hash.table).remove(item);
+        }
+        charge(machine, this).map(|()| code)
+    }
+
+    /// Copies out the next item of the key that was found last.
+    fn find_next(machine: &mut Machine, this: BigInt, targets: Option<&Array>) -> Result<usize> {
+        step(machine, this, true, targets)
+    }
+
+    /// Copies out the previous item of the key that was found last.
+    fn find_prev(machine: &mut Machine, this: BigInt, targets: Option<&Array>) -> Result<usize> {
+        step(machine, this, false, targets)
+    }
+
+    /// 0 if `find_next` would succeed.
+    fn has_next(machine: &mut Machine, this: BigInt) -> Result<usize> {
+        Ok(defined(machine, this)?.sibling(true).map_or(FAILED, |_| DONE))
+    }
+
+    /// 0 if `find_prev` would succeed.
+    fn has_prev(machine: &mut Machine, this: BigInt) -> Result<usize> {
+        Ok(defined(machine, this)?.sibling(false).map_or(FAILED, |_| DONE))
+    }
+
+    /// Overwrites the item that was found last.
+    fn replacedup(machine: &mut Machine, this: BigInt, values: Option<&Array>) -> Result<usize> {
+        defined(machine, this)?.current_item().map_or(Ok(FAILED), |item| put(machine, this, Some(item), values))
+    }
+
+    /// Removes the item that was found last.
+    fn removedup(machine: &mut Machine, this: BigInt) -> Result<usize> {
+        let hash = defined(machine, this)?;
+        let Some(item) = hash.current_item() else { return Ok(FAILED) };
+        Arc::make_mut(&mut hash.table).remove(item);
+        charge(machine, this).map(|()| DONE)
+    }
+
+    /// Removes every item.
+    fn clear(machine: &mut Machine, this: BigInt) -> Result<usize> {
+        let hash = defined(machine, this)?;
+        hash.table = Arc::new(hash.table.emptied());
+        std::mem::take(&mut hash.instances).into_iter().for_each(|instance| machine.instances.release(instance));
+        charge(machine, this).map(|()| DONE)
+    }
+
+    /// How many items there are. It is written without parentheses.
+    fn num_items(machine: &mut Machine, this: BigInt) -> Result<usize> {
+        Ok(machine.instances.built_in::<Hash>(this)?.table.count())
+    }
+
+    /// Writes the data of every item to a table.
+    #[names("output")]
+    fn write_table(machine: &mut Machine, this: BigInt, output: BigInt) -> Result<usize> {
+        loading::write(machine, this, output.index()).map(|()| DONE)
+    }
+}
+
+/// By its first letter. Nothing chooses the first.
+fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {
+    let text = text.trim().to_lowercase();
+    let known = || format!("the choices are {}", penstock_base::words::list(choices.iter().map(|(name, _)| *name)));
+    let found = choices.iter().find(|(name, _)| name.starts_with(&text));
+    found
+        .map(|(_, choice)| *choice)
+        .ok_or_else(|| Diagnostic::data(format!("a hash has no option `{text}`")).hint(known()))
+}
+
+fn configure(machine: &mut Machine, this: BigInt, change: impl FnOnce(&mut Hash)) -> Result<usize> {
+    let hash = machine.instances.built_in::<Hash>(this)?;
+    if hash.is_defined {
+        return Err(Diagnostic::data("the hash has been defined already")
+            .hint("to start again, make a new one with `_new_ hash()`"));
+    }
+    change(hash);
+    Ok(DONE)
+}
+
+fn add_variables(known: &mut Vec<(String, Cell)>, list: &Array) {
+    for (name, cell) in list.named_cells() {
+        if known.iter().all(|(other, _)| *other != name) {
+            known.push((name, cell));
+        }
+    }
+}
+
+#[inline]
+fn defined<'a>(machine: &'a mut Machine, this: BigInt) -> Result<&'a mut Hash> {
+    let hash = machine.instances.built_in::<Hash>(this)?;
+    if hash.is_defined {
+        Ok(hash)
+    } else {
+        Err(Diagnostic::data("the hash is not ready").hint("call `definedone()` first"))
+    }
+}
+
+/// The hash's own variables, or those of a list in their place.
+#[inline]
+fn cells<'a>(own: &'a [(String, Cell)], list: Option<&'a Array>) -> Result<impl Iterator<Item = (Cell, Type)>> {
+    if list.is_some_and(|list| list.cells().count() != own.len()) {
+        return Err(Diagnostic::data(format!(
+            "this list must have {}",
+            penstock_base::words::count(own.len() as u64, "variable")
+        )));
+    }
+    Ok(own
+        .iter()
+        .enumerate()
+        .map(move |(index, (_, own))| (list.and_then(|list| list.cell(index)).unwrap_or(*own), own.of)))
+}
+
+impl Hash {
+    /// Leaves the key in `self.key`.
+    #[inline]
+    fn search(&mut self, list: Option<&Array>) -> Result<Option<u32>> {
+        self.key.clear();
+        cells(&self.keys, list)?.try_for_each(|(cell, of)| write_cell(Part::Key, cell, of, &mut self.key))?;
+        Ok(self.table.find(&self.key))
+    }
+
+    fn current_item(&self) -> Option<u32> {
+        self.table.marked(self.current?)
+    }
+
+    fn sibling(&self, forwards: bool) -> Option<u32> {
+        let item = self.current_item()?;
+        self.table.neighbour(item, forwards).filter(|&other| self.table.key(other) == self.table.key(item))
+    }
+}
+
+fn step(machine: &mut Machine, this: BigInt, forwards: bool, targets: Option<&Array>) -> Result<usize> {
+    let hash = defined(machine, this)?;
+    let item = hash.sibling(forwards);
+    hash.current = item.map(|item| hash.table.mark(item)).or(hash.current);
+    copy_out(machine, this, item, targets)
+}
+
+#[inline]
+fn copy_out(machine: &mut Machine, this: BigInt, item: Option<u32>, targets: Option<&Array>) -> Result<usize> {
+    let Some(item) = item else { return Ok(FAILED) };
+    let hash = defined(machine, this)?;
+    let (mut data, mut references) = (hash.table.data(item), Vec::new());
+    for (cell, of) in cells(&hash.data, targets)? {
+        let slot = read_slot(&mut data, of);
+        if let Type::Package(_) = cell.of {
+            references.push((BigInt(slot.whole()), BigInt(cell.slot().whole())));
+        }
+        // SAFETY: the slot was written from a value of this type, and the table stays as it is meanwhile.
+        unsafe { if cell.of == of { cell.set_slot(slot) } else { cell.set(slot.nullable_value(of))? } }
+    }
+    for (new, old) in references {
+        machine.instances.retain(new);
+        machine.instances.release(old);
+    }
+    Ok(DONE)
+}
+
+/// Writes the variables to an item, or to a new one with the key that was searched for last.
+fn put(machine: &mut Machine, this: BigInt, item: Option<u32>, values: Option<&Array>) -> Result<usize> {
+    let hash = defined(machine, this)?;
+    hash.row.clear();
+    let mut references = Vec::new();
+    for (cell, of) in cells(&hash.data, values)? {
+        write_cell(Part::Data, cell, of, &mut hash.row)?;
+        references.extend(matches!(of, Type::Package(_)).then(|| BigInt(Slot::whole(cell.slot()))));
+    }
+    match (item, Arc::make_mut(&mut hash.table)) {
+        (Some(item), table) => table.replace(item, &hash.row),
+        (None, table) => _ = table.add(&hash.key, &hash.row),
+    }
+    hash.instances.extend(&references);
+    references.into_iter().for_each(|instance| machine.instances.retain(instance));
+    charge(machine, this).map(|()| DONE)
+}
+
+fn charge(machine: &mut Machine, this: BigInt) -> Result<()> {
+    let hash = machine.instances.built_in::<Hash>(this)?;
+    machine.budget.give_back(std::mem::take(&mut hash.charged_bytes));
+    machine.budget.take(hash.table.bytes, "a hash").map(|()| hash.charged_bytes = hash.table.bytes)
+}
+
+pub(super) fn release(body: &dyn std::any::Any, machine: &mut Machine) {
+    if let Some(hash) = body.downcast_ref::<Hash>() {
+        machine.budget.give_back(hash.charged_bytes);
+        hash.instances.iter().for_each(|&instance| machine.instances.release(instance));
+    } else if let Some(iterator) = body.downcast_ref::<iterator::Cursor>() {
+        machine.instances.release(iterator.hash);
+    }
+}
