@@ -19,7 +19,12 @@ use crate::{Scope, functions};
 
 type Planned<T> = datafusion_common::Result<T>;
 
-pub(crate) static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
+pub(crate) static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
+    let mut options = ConfigOptions::default();
+    // Rows keep their order here, so that of a subquery matters.
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    Arc::new(options)
+});
 
 /// Compiles `text`, and gives it to `finish`. Every error quotes the text.
 pub(crate) fn compile(
@@ -133,6 +138,11 @@ pub(crate) fn adjust(part: &mut ast::Expr) -> Result<()> {
             let span = ast::Spanned::span(&call.name);
             call.name = Ident::with_span(span, name).into();
         }
+        ast::Expr::UnaryOp { op: ast::UnaryOperator::Plus, expr } => *part = ast::Expr::Nested(expr.clone()),
+        ast::Expr::AtTimeZone { timestamp, time_zone } => {
+            let op = ast::BinaryOperator::Custom("timezone".to_owned());
+            *part = ast::Expr::BinaryOp { left: time_zone.clone(), op, right: timestamp.clone() };
+        }
         // A float would lose some of the digits.
         ast::Expr::Value(ast::ValueWithSpan { value: value @ ast::Value::Number(..), span }) => {
             let digits = value.to_string();
@@ -165,9 +175,10 @@ pub(crate) fn diagnose(error: DataFusionError) -> Diagnostic {
     match error.find_root() {
         DataFusionError::External(inner) if let Some(ours) = inner.downcast_ref::<Diagnostic>() => ours.clone(),
         DataFusionError::NotImplemented(what) => {
-            // The rest is a dump of the parser's tree.
-            let what = what.split([':', '{']).next().unwrap_or_default().replace("ast node in sqltorel", "syntax");
-            Diagnostic::invalid(format!("this SQL is not supported: {}", plain(&what)))
+            // What follows the name of an unknown piece of syntax is a dump of the parser's tree.
+            let what = what.split_once("in sqltorel: ").map_or(what.as_str(), |(_, tree)| tree);
+            let what = what.split([':', '{', '(', '.']).next().unwrap_or_default();
+            Diagnostic::invalid(format!("this SQL is not supported: {}", plain(what)))
         }
         root => Diagnostic::invalid(plain(root.message().lines().next().unwrap_or_default())),
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{AsArray, IntervalMonthDayNanoArray, TimestampMicrosecondArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, IntervalMonthDayNano, TimeUnit};
@@ -13,6 +14,7 @@ use penstock_base::{ColumnType, Diagnostic, Result, words};
 use super::Takes::{Anything, Float, Integer, Moment, Text};
 use super::library::partial;
 use super::{Function, function, integer_constant, text_constant, written};
+use crate::Scope;
 use crate::bind::Arithmetic::{Add, Divide, Multiply, Quotient, Subtract};
 use crate::bind::Binder;
 use crate::kernels::dates::{calendar, month_of, start_of_month};
@@ -103,6 +105,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .or(&["strptime"]),
     function("to_char(date, format)", &[Moment, Text], "As text, in a format such as `'%d %B %Y'`.", to_char)
         .or(&["strftime", "date_format"]),
+    function(
+        "timezone(zone, timestamp)",
+        &[Text, Moment],
+        "The time that clocks in the zone show at a moment, or the moment of a time without a zone. Also `x at time zone zone`.",
+        in_zone,
+    ),
     function("from_unixtime(seconds)", &[Float], "The moment so many seconds after 1970 began in UTC.", |binder, a| {
         let zoned = binder.zoned(TimeUnit::Microsecond);
         let failing = Failing::as_null(|values| format!("{} seconds is too far from 1970", values[0]));
@@ -119,6 +127,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn now(binder: &Binder) -> Node {
     let now = TimestampMicrosecondArray::from_value(binder.scope.now_micros, 1);
     Node::constant(Arc::new(now.with_timezone(binder.scope.time_zone.clone())))
+}
+
+fn in_zone(binder: &Binder, arguments: Vec<Node>) -> Result<Node> {
+    let zone = written(&arguments[0], "zone")?;
+    zone.parse::<Tz>().map_err(|_| {
+        Diagnostic::invalid(format!("there is no time zone '{zone}'"))
+            .hint("write one such as 'Europe/Paris' or '+02:00'")
+    })?;
+    let there = Scope { time_zone: zone.into(), ..binder.scope.clone() };
+    let (there, value) = (Binder::new(&there), arguments[1].clone());
+    match value.data_type {
+        DataType::Timestamp(unit, Some(_)) => there.cast(value, &DataType::Timestamp(unit, None)),
+        DataType::Timestamp(unit, None) => there.cast(value, &binder.zoned(unit)),
+        _ => there.cast(value, &binder.zoned(TimeUnit::Microsecond)),
+    }
 }
 
 fn unit(node: &Node) -> Result<&'static str> {

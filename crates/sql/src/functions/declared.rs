@@ -25,8 +25,12 @@ const AGGREGATES: &str = "count sum mean avg min max bool_and bool_or first firs
     percentile percentile_cont quantile_cont percentile_disc quantile_disc stddev stddev_samp std stddev_pop variance \
     var_samp var var_pop string_agg listagg group_concat";
 
-pub(crate) fn operator_declaration(sign: &str) -> Option<ScalarUDF> {
-    OPERATORS.iter().find(|(known, _)| *known == sign).map(|(sign, _)| ScalarUDF::new_from_impl(Declared::new(sign)))
+/// An operator's sign, or the name of a function that is written between its arguments.
+pub(crate) fn operator_declaration(sign: &str) -> Option<Arc<ScalarUDF>> {
+    match OPERATORS.iter().find(|(known, _)| *known == sign) {
+        Some((sign, _)) => Some(Arc::new(ScalarUDF::new_from_impl(Declared::new(sign)))),
+        None => (sign == "timezone").then(|| declaration(sign))?,
+    }
 }
 
 pub(crate) fn declaration(name: &str) -> Option<Arc<ScalarUDF>> {

@@ -122,6 +122,15 @@ impl VisitorMut for Adjuster<'_> {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_table_factor(&mut self, table: &mut ast::TableFactor) -> ControlFlow<Diagnostic> {
+        match table {
+            ast::TableFactor::Table { sample: Some(_), .. } | ast::TableFactor::Derived { sample: Some(_), .. } => {
+                ControlFlow::Break(unsupported("`tablesample`").hint("for a tenth, write `where random() < 0.1`"))
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
     fn post_visit_expr(&mut self, part: &mut ast::Expr) -> ControlFlow<Diagnostic> {
         if let Some(name) = bare_name(part).filter(|name| !is_function(name)) {
             *part = ast::Expr::Identifier(name.clone());
