@@ -11,7 +11,7 @@ use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, SchemaRef};
 use parking_lot::Mutex;
-use penstock_base::{Diagnostic, Result, batch, columns};
+use penstock_base::{Cancel, Diagnostic, Result, batch, columns};
 use penstock_plan::{Builder, Context, Sink, Staging, Stream};
 
 /// A folder's next part is begun when one has reached this size.
@@ -63,7 +63,12 @@ impl Destination {
             Some(extension) => staging.part(&self.path, extension)?,
             None => staging.file(&self.path)?,
         };
-        let mut file = OpenFile { writer: BufWriter::new(writer), path: self.path.clone(), position: 0 };
+        let mut file = OpenFile {
+            writer: BufWriter::new(writer),
+            path: self.path.clone(),
+            position: 0,
+            cancel: Cancel::default(),
+        };
         framing.start(&mut file)?;
         Ok(file)
     }
@@ -87,6 +92,8 @@ pub struct OpenFile {
     writer: BufWriter<Box<dyn Write + Send>>,
     path: PathBuf,
     position: u64,
+    /// For a framing that does more than append.
+    pub cancel: Cancel,
 }
 
 impl OpenFile {
@@ -137,6 +144,7 @@ impl<F: Framing> Sink for FileSink<F> {
         let State { framing, file } = &mut *self.state.lock();
         for piece in pieces.column(0).as_binary::<i64>().iter().flatten() {
             let mut open = file.take().map_or_else(|| self.destination.open(context.staging, framing), Ok)?;
+            open.cancel = context.cancel.clone();
             framing.append(piece, &mut open)?;
             if self.destination.part_extension.is_some() && open.position >= self.destination.part_bytes {
                 open.close(framing)?;

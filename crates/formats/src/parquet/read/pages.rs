@@ -1,6 +1,6 @@
 //! Finding the pages of a column chunk, and checking their sizes before anything is allocated for them.
 
-use parquet::basic::Encoding;
+use parquet::basic::{CompressionCodec, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use crate::typed::{Damage, Disk, damaged};
@@ -38,6 +38,8 @@ pub enum PageKind {
 pub fn list(disk: &Disk, chunk: &ColumnChunkMetaData) -> Result<Vec<Page>, Damage> {
     /// Some early writers left the headers out of a chunk's sizes.
     const SLACK_BYTES: u64 = 1 << 20;
+    /// Three bytes can copy 64.
+    const MOST_SNAPPY_EXPANSION: u64 = 22;
     if chunk.file_path().is_some() {
         return damaged("its values are in other files");
     }
@@ -54,10 +56,11 @@ pub fn list(disk: &Disk, chunk: &ColumnChunkMetaData) -> Result<Vec<Page>, Damag
             PageKind::Dictionary => page.values / 8 <= page.unpacked_bytes,
             _ => values_left.checked_sub(page.values).inspect(|left| values_left = *left).is_some(),
         };
-        if !is_possible
-            || offset > end
-            || page.unpacked_bytes as u64 > chunk.uncompressed_size().max(0) as u64 + SLACK_BYTES
-        {
+        let most_unpacked = match chunk.compression_codec() {
+            CompressionCodec::SNAPPY => page.stored_bytes as u64 * MOST_SNAPPY_EXPANSION,
+            _ => chunk.uncompressed_size().max(0) as u64 + SLACK_BYTES,
+        };
+        if !is_possible || offset > end || page.unpacked_bytes as u64 > most_unpacked {
             return damaged(format!("a page of the column {} claims a size that it cannot have", chunk.column_path()));
         }
         pages.push(page);

@@ -7,7 +7,7 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
-use penstock_base::{Diagnostic, Result};
+use penstock_base::{Cancel, Diagnostic, Result};
 
 use super::dictionary::Dictionary;
 use super::{Codec, bug};
@@ -17,6 +17,7 @@ use crate::parquet::runs;
 /// Appends column chunks to a file.
 pub struct Chunks {
     pub file: Vec<u8>,
+    cancel: Cancel,
     compressor: Compressor,
     /// The page being made, and its compressed form. They are kept, so that they stay in the cache.
     contents: Vec<u8>,
@@ -41,14 +42,14 @@ enum Compressor {
 }
 
 impl Chunks {
-    pub fn new(file: Vec<u8>, codec: Codec) -> Self {
+    pub fn new(file: Vec<u8>, codec: Codec, cancel: Cancel) -> Self {
         let compressor = match codec {
             Codec::None => Compressor::None,
             Codec::Snappy => Compressor::Snappy(Box::new(snap::raw::Encoder::new())),
             Codec::Gzip => Compressor::Gzip,
             Codec::Zstd => Compressor::Zstd(zstd::bulk::Compressor::default()),
         };
-        Self { file, compressor, contents: Vec::new(), packed: Vec::new(), current: Progress::default() }
+        Self { file, cancel, compressor, contents: Vec::new(), packed: Vec::new(), current: Progress::default() }
     }
 
     /// A page with the rows of `page`, whose values other than nulls `write` appends.
@@ -110,6 +111,7 @@ impl Chunks {
 
     fn append(&mut self, kind: PageKind, details: &[usize]) -> Result<()> {
         const MOST_PAGE_BYTES: usize = 1 << 30;
+        self.cancel.check()?;
         if self.contents.len() > MOST_PAGE_BYTES {
             return Err(Diagnostic::data("a value is too long for Parquet, whose pages hold up to 1GB"));
         }

@@ -23,7 +23,7 @@ use crate::parquet::bits::Word;
 pub fn encode(layout: &Layout, batches: &[RecordBatch], cancel: &Cancel) -> Result<Vec<u8>> {
     let mut file = Vec::with_capacity(batches.iter().map(batch::bytes).sum::<usize>() / 2);
     file.extend_from_slice(MAGIC);
-    let mut writer = Chunks::new(file, layout.codec);
+    let mut writer = Chunks::new(file, layout.codec, cancel.clone());
     let mut chunks = Vec::new();
     for (index, field) in layout.encoded.fields().iter().enumerate() {
         cancel.check()?;

@@ -159,7 +159,7 @@ impl Assembly {
     }
 
     fn append_rows(&mut self, rows: &[RecordBatch], file: &mut OpenFile) -> Result<()> {
-        self.append_group(&group::encode(&self.layout, rows, &Cancel::default())?, file)
+        self.append_group(&group::encode(&self.layout, rows, &file.cancel)?, file)
     }
 
     fn append_group(&mut self, piece: &[u8], file: &mut OpenFile) -> Result<()> {
