@@ -1,8 +1,10 @@
 //! Which rows go to which port, and where each port's columns come from, whichever side is in the table.
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Int64Type, SchemaRef};
 use penstock_base::{Diagnostic, Result, batch, columns, types};
 use penstock_plan::{Demand, Output, Stream};
 
@@ -24,6 +26,8 @@ pub struct Layout {
     pub inputs: [SchemaRef; 2],
     pub key_types: Vec<DataType>,
     pub key_columns: [Vec<usize>; 2],
+    /// Within a bucket, this many low bits of a single `Int64` key follow from the others.
+    pub implied_bits: u32,
     ports: [Option<Port>; 4],
 }
 
@@ -79,7 +83,8 @@ impl Layout {
             |side: Side| join.keys.iter().map(|key| inputs[side].index_of(key.name(side))).collect::<Result<_, _>>();
         let key_columns = [key_columns(Side::Left)?, key_columns(Side::Right)?];
         let key_types = join.keys.iter().map(|key| key.data_type.clone()).collect();
-        let mut layout = Self { kind: join.kind, positioned: [false; 2], inputs, key_types, key_columns, ports };
+        let mut layout =
+            Self { kind: join.kind, positioned: [false; 2], inputs, key_types, key_columns, implied_bits: 0, ports };
         layout.positioned = Side::BOTH.map(|side| layout.emits(side, layout.inputs[side].fields().len()));
         Ok(layout)
     }
@@ -117,6 +122,15 @@ impl Layout {
     pub fn keys(&self, side: Side, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
         let keys = self.key_columns[side].iter().zip(&self.key_types);
         keys.map(|(&index, data_type)| widened(rows.column(index), data_type)).collect()
+    }
+
+    /// The keys without their implied bits, so that dense integers are still dense in each bucket's table.
+    pub fn table_keys(&self, side: Side, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let (mut keys, bits) = (self.keys(side, rows)?, self.implied_bits);
+        if bits > 0 {
+            keys[0] = Arc::new(keys[0].as_primitive::<Int64Type>().unary::<_, Int64Type>(|key| key >> bits));
+        }
+        Ok(keys)
     }
 
     /// Emits rows of a side that have met all the rows of the other. If they are `padded`, the main output has them.

@@ -147,7 +147,7 @@ impl Join {
 
     /// Whether shuffling beats broadcasting `side`. A table beyond the cache is filled by one thread and misses at
     /// every probe, which only pays if it saves moving far more rows. With 4 million rows against 5 million, shuffling
-    /// was 1.4 to 1.8 times as fast, except for integer keys that index an array, with an order to restore.
+    /// was up to 1.7 times as fast, and slower only for dense integer keys with an order to restore.
     fn is_better_shuffled(&self, side: Side, inputs: &[Stream], is_ordered: bool) -> bool {
         const CACHE_BYTES: u64 = 32 << 20;
         let (small, large) = (inputs[side as usize].estimate.bytes, inputs[side.other() as usize].estimate.bytes);

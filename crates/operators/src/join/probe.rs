@@ -36,7 +36,7 @@ impl<'a> Prober<'a> {
 
     /// Emits the pairs, and also the rows without one if it `pads`. Says which rows have a match.
     pub fn pair(&mut self, rows: &RecordBatch, pads: bool, out: &mut Output) -> Result<BooleanBuffer> {
-        let columns = self.layout.keys(self.table.side.other(), rows)?;
+        let columns = self.layout.table_keys(self.table.side.other(), rows)?;
         self.table.keys.lookup(&columns, rows.num_rows(), &mut self.ids)?;
         if let Some(nulls) = keys::nulls(&columns) {
             (!nulls.inner()).set_indices().for_each(|row| self.ids[row] = ABSENT);

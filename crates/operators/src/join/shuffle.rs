@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use penstock_base::Result;
 use penstock_plan::{
     Builder, Context, Demand, ExchangeId, ExchangeKind, Inline, Operator, Output, Processor, Source, Stream, Task,
@@ -24,8 +24,12 @@ pub fn lower(join: &Join, builder: &mut Builder, inputs: &[Stream], wanted: &[Op
     let is_ordered = |port: usize| wanted[port].as_ref().is_some_and(|demand| demand.ordered);
     let trails = is_ordered(MAIN) && join.kind.pads(Side::Right);
     let restored = [is_ordered(MAIN), is_ordered(UNMATCHED[0]), is_ordered(UNMATCHED[1]) || trails];
-    let layout = Arc::new(Layout::new(join, inputs, wanted, restored)?);
+    let mut layout = Layout::new(join, inputs, wanted, restored)?;
     let buckets = scatter::bucket_count(inputs[0].estimate.plus(inputs[1].estimate), builder.settings());
+    if layout.key_types == [DataType::Int64] {
+        layout.implied_bits = buckets.ilog2();
+    }
+    let layout = Arc::new(layout);
     let exchanges = Side::BOTH.map(|side| {
         let exchange = builder.exchange(ExchangeKind::ByKey);
         let schema = order::with_position_field(&layout.inputs[side]);
@@ -59,13 +63,26 @@ pub fn lower(join: &Join, builder: &mut Builder, inputs: &[Stream], wanted: &[Op
 /// Each row's bucket. Buckets made with one `depth` are parted afresh by the next.
 fn buckets_of(layout: &Layout, side: Side, rows: &RecordBatch, count: usize, depth: u64) -> Result<Vec<u32>> {
     let (columns, mut hashes) = (layout.keys(side, rows)?, Vec::new());
-    keys::hash(&columns, rows.num_rows(), depth, &mut hashes)?;
-    let mut buckets: Vec<u32> = hashes.into_iter().map(|hash| keys::bucket(hash, count) as u32).collect();
+    let mut buckets: Vec<u32> = if depth == 0 && layout.implied_bits > 0 {
+        let integers = columns[0].as_primitive::<Int64Type>().values();
+        integers.iter().map(|&key| integer_bucket(key, layout.implied_bits)).collect()
+    } else {
+        keys::hash(&columns, rows.num_rows(), depth, &mut hashes)?;
+        hashes.into_iter().map(|hash| keys::bucket(hash, count) as u32).collect()
+    };
     // Null keys match nothing wherever they go, and are often many.
     if let Some(nulls) = keys::nulls(&columns) {
         (!nulls.inner()).set_indices().for_each(|row| buckets[row] = (row % count) as u32);
     }
     Ok(buckets)
+}
+
+/// The key's low `bits`, mixed with a hash of the rest. So two keys that differ only in those never share a bucket, and
+/// keys that all end alike are still spread.
+fn integer_bucket(key: i64, bits: u32) -> u32 {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mix = ((key >> bits) as u64).wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - bits);
+    (key as u32 ^ mix as u32) & ((1 << bits) - 1)
 }
 
 struct SendByKey {

@@ -105,7 +105,7 @@ impl Table {
         let (mut first_row, mut has_duplicates) = (0, false);
         for batch in contents.batches {
             cancel.check()?;
-            let (columns, known) = (layout.keys(contents.side, batch)?, keys.len());
+            let (columns, known) = (layout.table_keys(contents.side, batch)?, keys.len());
             keys.insert(&columns, batch.num_rows(), &mut ids)?;
             if keys.len() < first_row + batch.num_rows() {
                 let all_ids = all_ids.get_or_insert_with(|| (0..first_row as u32).collect());

@@ -48,7 +48,7 @@ fn random_side(rng: &mut Rng, name: &str, count: usize, keys: i32) -> RecordBatc
     let mut key = |row: usize| match row {
         _ if rng.f64() < null_share => None,
         _ if is_unique => Some(row as i32),
-        _ => Some(if is_hot && rng.bool() { 3 } else { rng.i32(0..keys) }),
+        _ => Some(if is_hot && rng.bool() { 3 } else { rng.i32(-keys / 3..keys) }),
     };
     let numbers: ArrayRef = Arc::new(Int32Array::from_iter((0..count).map(&mut key)));
     let numbers =
