@@ -1,10 +1,13 @@
 //! Interest, cash flows, depreciation and option prices.
 
 use libm::{exp, expm1, log, log1p, pow};
+use penstock_base::words::clipped;
+use penstock_base::{Diagnostic, Result};
 
+use super::Context;
 use super::special::probnorm;
 use crate::missing::MISSING;
-use crate::native::{Rest, functions};
+use crate::native::{Parse, Parsed, Rest, functions};
 
 functions! {
     /// Whichever is missing of a loan's amount, its payment, its rate for a period and its number of periods.
@@ -93,6 +96,18 @@ functions! {
         100.0 * intrr(frequency, flows)
     }
 
+    /// The effective yearly percentage of a nominal one that is compounded each `day`, `semimonth`, `month`, `quarter`,
+    /// `semiyear` or `year`, or is `continuous`.
+    fn effrate(compounding: Parsed<Compounding>, percent: f64) -> f64 {
+        100.0 * expm1(compounding.0.0.map_or(percent / 100.0, |times| times * log1p(percent / 100.0 / times)))
+    }
+
+    /// The inverse of `effrate`.
+    fn nomrate(compounding: Parsed<Compounding>, percent: f64) -> f64 {
+        let continuous = log1p(percent / 100.0);
+        100.0 * compounding.0.0.map_or(continuous, |times| times * expm1(continuous / times))
+    }
+
     /// The straight-line depreciation that has built up after some periods.
     fn daccsl(period: f64, value: f64, life: f64) -> f64 {
         if life > 0.0 { value * (period / life).clamp(0.0, 1.0) } else { MISSING }
@@ -124,6 +139,24 @@ functions! {
     /// The price of a European put option on a future.
     fn blackptprc(strike: f64, years: f64, price: f64, rate: f64, volatility: f64) -> f64 {
         blackclprc(price, years, strike, rate, volatility)
+    }
+}
+
+/// How often interest is added in a year, unless that is all the time.
+pub struct Compounding(Option<f64>);
+
+impl Parse for Compounding {
+    fn parse(text: &str, _: &Context) -> Result<Self> {
+        Ok(Self(Some(match text.trim().to_ascii_lowercase().as_str() {
+            "continuous" => return Ok(Self(None)),
+            "day" => 365.0,
+            "semimonth" => 24.0,
+            "month" => 12.0,
+            "quarter" => 4.0,
+            "semiyear" => 2.0,
+            "year" => 1.0,
+            other => return Err(Diagnostic::invalid(format!("interest cannot be compounded by `{}`", clipped(other)))),
+        })))
     }
 }
 

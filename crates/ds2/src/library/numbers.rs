@@ -158,9 +158,12 @@ with_plain_functions! {
         BigInt(dividend.0.zip(divisor.0).and_then(|(dividend, divisor)| dividend.checked_rem(divisor)))
     }
 
-    /// The remainder, with no allowance for rounding error.
+    /// The remainder, with no allowance for rounding error, except that it is never nearly the divisor when the
+    /// quotient comes out whole.
     fn modz(dividend: f64, divisor: f64) -> f64 {
-        libm::fmod(dividend, divisor) + 0.0
+        let (rest, quotient) = (libm::fmod(dividend, divisor), (dividend / divisor).abs());
+        let was_rounded_up = quotient.fract() == 0.0 && quotient < 1e12 && rest.fract() != 0.0 && rest.abs() * 2.0 > divisor.abs();
+        if was_rounded_up { 0.0 } else { rest + 0.0 }
     }
 
     /// The quotient. Dividing by zero is no error: it gives `.i` for a positive number, `.m` for a negative one, and

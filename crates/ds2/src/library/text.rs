@@ -77,6 +77,11 @@ functions! {
         text.chars().count()
     }
 
+    /// The number of characters that take more than one byte.
+    fn kcount(text: &str) -> usize {
+        text.chars().filter(|character| !character.is_ascii()).count()
+    }
+
     /// The number of bytes that the text takes in UTF-8, trailing blanks included.
     fn lengthm(text: &str) -> usize {
         text.len()

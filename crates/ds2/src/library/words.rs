@@ -147,8 +147,7 @@ fn bits_equal(bytes: &[u8], wanted: u8) -> u64 {
         let equal = !(((different & LOW) + LOW) | different | LOW);
         (equal.wrapping_mul(0x0002_0408_1020_4081) >> 56) << at
     };
-    let bits = eight(0) | eight(8) | eight(16) | eight(24) | eight(32);
-    if bytes.len() <= 40 { bits } else { bits | eight(40) | eight(48) | eight(56) }
+    (0..bytes.len()).step_by(8).fold(0, |bits, at| bits | eight(at))
 }
 
 /// The bytes at which `word` stands with a delimiter or an end of the text on each side.

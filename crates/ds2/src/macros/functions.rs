@@ -158,6 +158,10 @@ impl Processor<'_> {
                 .hint("as in `%sysfunc(today(), date9.)`"));
         };
         let name = name.trim().to_ascii_lowercase();
+        if name == "sleep" {
+            return Err(Diagnostic::invalid("`sleep` is not supported in `%sysfunc`")
+                .hint("macros run before any step does, so call it in a data block"));
+        }
         let arguments =
             if inside.trim().is_empty() && takes(&name, 0).next().is_some() { vec![] } else { split_arguments(inside) };
         let texts: Vec<_> = arguments.iter().map(|argument| unmask(argument)).collect();

@@ -99,6 +99,7 @@ fn what_cannot_be_done_is_named() {
         %sysexec rm x;                  => Error: `%sysexec` is not supported
         %sysget(HOME)                   => Error: `%sysget` is neither a macro of this program nor one that is supported
         "5%off"                         => Warning: `%off` is neither a macro of this program nor one that is supported
+        %sysfunc(sleep(9))              => Error: `sleep` is not supported in `%sysfunc`
         %sysfunc(exist(t))              => Error: the function `exist` is not supported
         %macro m / store; %mend;        => Error: the option `store` of `%macro` is not supported
         %include saved;                 => Error: `%include` of the fileref `saved` is not supported

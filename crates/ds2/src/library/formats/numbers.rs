@@ -97,9 +97,10 @@ impl Style {
     /// What does not fit gives way in this order: the grouping, the currency, the decimals, and then the notation.
     fn write(self, number: Digits, Size { width, decimals }: Size, out: &mut String) {
         let bare = Self { point: self.point, ..Self::PLAIN };
+        // The euro's `E` goes before the grouping does.
+        let plainer = if self.currency == "E" { Self { currency: "", ..self } } else { Self { group: None, ..self } };
         let fewer_decimals = (0..=decimals.min(width)).rev().map(|decimals| (bare, decimals));
-        let mut attempts =
-            [(self, decimals), (Self { group: None, ..self }, decimals)].into_iter().chain(fewer_decimals);
+        let mut attempts = [(self, decimals), (plainer, decimals)].into_iter().chain(fewer_decimals);
         if !attempts.any(|(style, decimals)| style.write_if_it_fits(number.rounded(decimals), width, decimals, out)) {
             self.write_best(number, width, out);
         }
@@ -150,16 +151,18 @@ fn write_zero_padded(number: Digits, size: Size, out: &mut String) {
     }
 }
 
-/// Numbers within a few powers of ten of each other get the same decimals.
+/// Five decimals for all the numbers that fit with them and show enough digits, and fewer or more for the others.
 fn write_aligned(number: Digits, Size { width, decimals: significant }: Size, out: &mut String) {
     let significant = if significant == 0 { 3 } else { significant };
-    let band = (width.saturating_sub(significant + 1) / 2).max(1);
-    let whole = number.whole_digits().max(1).next_multiple_of(band);
-    match width.checked_sub(whole + 2) {
-        Some(decimals) if decimals as i32 + number.exponent() + 1 >= significant as i32 => {
-            write_fixed(number, Size { width, decimals }, out);
-        }
-        _ => number.write_best(width, out),
+    let usual = width.saturating_sub(3).min(5);
+    let choices = [usual, usual.saturating_sub(width.saturating_sub(significant + 2)), 0, width.saturating_sub(4)];
+    let suits = |&decimals: &usize| {
+        let shown = decimals as i32 + number.exponent() + 1;
+        number.whole_digits().max(1) + decimals + 1 + usize::from(decimals > 0) <= width && shown >= significant as i32
+    };
+    match choices.into_iter().find(suits) {
+        Some(decimals) => write_fixed(number, Size { width, decimals }, out),
+        None => number.write_best(width, out),
     }
 }
 

@@ -19,6 +19,8 @@ fn arithmetic_allows_for_rounding_error() {
         roundz(2.5) => 2
         mod(-9, 4) => -1
         mod(0.7, 0.1) => 0
+        modz(1, 0.1) => 0
+        modz(0.7, 0.1) => ~0.1
         mod(5.5, 2) => 1.5
         mod(1, 0) => .
         mod(9007199254740993L, 2L) => 1
@@ -191,6 +193,8 @@ fn money_adds_up() {
         npv(10, 1, -100, 55, 121) => ~50
         irr(1, -100, 0, 121) => ~10
         intrr(1, -100, 50) => ~-0.5
+        effrate('semiyear', 10) => ~10.25
+        nomrate('semiyear', 10.25) => ~10
         depsl(3, 100, 2.5) => ~20
         blkshclprc(100, 1, 100, 0.05, 0.2) => ~10.450583572
     ",

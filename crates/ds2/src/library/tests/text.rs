@@ -18,6 +18,7 @@ fn positions_count_characters() {
         kupdate('héllo', 2, 'al') => [hallo]
         length('héllo  ') => 5
         length(' ') => 0
+        kcount('héllo') => 1
         lengthm('é ') => 3
         index('héllo', 'l') => 3
         index('héllo', '') => 0

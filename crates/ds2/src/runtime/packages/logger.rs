@@ -67,3 +67,18 @@ fn rank(level: Value) -> Result<usize> {
         Diagnostic::data(format!("`{}` is not a level of logging", clipped(&written))).hint("use T, D, I, W, E or F")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::log_of_init;
+
+    #[test]
+    fn levels_from_info_up_reach_the_log() {
+        let statements =
+            "l.log('w', '$s of $s, $s', 1.5, 'é'); l.log('D', 'hidden'); l.log(4, 'by number'); l.log('x', '');";
+        assert_eq!(
+            log_of_init("dcl package logger l('App.Cars');", statements),
+            "WARN App.Cars: 1.5 of é, $s\nINFO App.Cars: by number\nerror: `x` is not a level of logging\n"
+        );
+    }
+}

@@ -277,3 +277,31 @@ fn invert(machine: &Machine, matrix: &Matrix) -> Result<(Option<Matrix>, f64)> {
     inverse.cells.chunks_mut(size).zip(rows).for_each(|(cells, (row, _))| cells.copy_from_slice(&row[size..]));
     Ok((Some(inverse), determinant))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::log_of_init;
+
+    fn log(statements: &str) -> String {
+        let globals = "dcl package matrix m r v; dcl double a[2, 2] b[2, 2] pair[2] x;";
+        log_of_init(globals, &format!("a := (0, 2, 4, 6); m = _new_ matrix(a, 2, 2); {statements}"))
+    }
+
+    #[test]
+    fn operations_give_new_matrices() {
+        let show = "r.toarray(b); put b[*];";
+        assert_eq!(log(&format!("r = m.inverse(); {show} r = r.mult(m); {show}")), "-0.75 0.25 0.5 0\n1 0 0 1\n");
+        assert_eq!(log(&format!("r = m.trans(); r = r.ediv(m); {show} x = m.det(); put x;")), ". 2 0.5 1\n-8\n");
+        let row = "v = _new_ matrix(1, 2); pair := (1, 10); v.in(pair, 1);";
+        assert_eq!(log(&format!("{row} r = m.add(v); {show} r = m.lt(v); {show}")), "1 12 5 16\n1 1 0 1\n");
+    }
+
+    #[test]
+    fn what_does_not_fit_is_an_error() {
+        assert_eq!(log("m.out(pair, 3);"), "error: the matrix has rows 1 to 2, and no row 3\n");
+        assert_eq!(log("m.toarray(pair);"), "error: the matrix needs an array of 4 elements, not 2\n");
+        assert!(log("v = _new_ matrix(3, 3); r = m.mult(v);").contains("2 by 2 and 3 by 3"));
+        assert!(log("v = _new_ matrix(3, 3); r = v.inverse();").contains("has no inverse"));
+        assert!(log("v = _new_ matrix(1e9, 1e9);").contains("cannot be 1000000000 by 1000000000"));
+    }
+}

@@ -142,3 +142,25 @@ impl Parse for Arc<Pattern> {
         Pattern::parse(text, context).map(Arc::new)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::log_of_init;
+
+    #[test]
+    fn the_last_match_keeps_its_groups() {
+        let statements = r"
+            at = f.match('é 12y'); rc = f.getgroup(s, 1); n = f.getmatchend(); put at rc s n;
+            rc = f.getgroup(s, 2); n = f.getgroupstart(2); put rc n;
+            f.parse('/z/'); at = f.match('é 12y'); n = f.getmatchlength(); put at n;";
+        let globals = r"dcl package pcrxfind f('/(\d+)(x)?/'); dcl int at rc n; dcl varchar(9) s;";
+        assert_eq!(log_of_init(globals, statements), "3 0 12 4\n1 0\n0 0\n");
+    }
+
+    #[test]
+    fn a_replacement_edits_its_variable() {
+        let globals = "dcl package pcrxreplace r('s/a/é/') none(); dcl varchar(9) s;";
+        let log = log_of_init(globals, "s = 'banana'; r.apply(s, 1); put s; r.apply(s); put s; none.apply(s);");
+        assert_eq!(log, "bénana\nbénéné\nerror: the package has no pattern\n");
+    }
+}

@@ -106,3 +106,17 @@ fn written(datetime: f64, format: &str, context: &Context) -> Result<String> {
     Format::parse(format, context)?.write(Value::Double(datetime), &mut text);
     Ok(text)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::log_of_init;
+
+    #[test]
+    fn times_move_between_zones() {
+        let statements = "
+            t = dhms(mdy(7, 1, 2020), 12, 0, 0); s = z.toiso8601(t); put s;
+            t = z.tolocaltime(z.toutctime(t), 'Asia/Kolkata'); put t tod5.;";
+        let log = log_of_init("dcl package tz z('America/New_York'); dcl double t; dcl varchar(40) s;", statements);
+        assert_eq!(log, "2020-07-01T12:00:00.00-04:00\n21:30\n");
+    }
+}

@@ -200,3 +200,42 @@ fn write(machine: &mut Machine, this: BigInt, step: impl FnOnce(&mut Writer) -> 
     })?;
     crate::library::check_length(writer.text.len()).map(|()| 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::tests::log_of_init;
+
+    const GLOBALS: &str = "dcl package json j(); dcl int rc kind flags named; dcl bigint line col; dcl varchar(60) s;";
+
+    #[test]
+    fn tokens_come_with_their_kind_and_place() {
+        let statements = r#"
+            j.createparser('{"é": [2.5,' || byte(10) || '"a\"b"]} x');
+            do until (rc > 0);
+                j.getnexttoken(rc, s, kind, flags, line, col); named = j.islabel(kind, flags);
+                put rc kind named line col s;
+            end;"#;
+        let expected = "0 64 0 1 1 {\n0 256 1 1 2 é\n0 16 0 1 7 [\n0 512 0 1 8 2.5\n0 256 0 2 1 a\"b\n0 32 0 2 7 ]\n\
+                        0 128 0 2 8 }\n300 0 0 2 10 \n";
+        assert_eq!(log_of_init(GLOBALS, statements), expected);
+    }
+
+    #[test]
+    fn a_cut_token_and_the_end_have_their_own_codes() {
+        let next = "j.getnexttoken(rc, s, kind, flags); put rc;";
+        let statements = format!("{next} j.createparser(quote(repeat('a', 60))); {next} {next}");
+        assert_eq!(log_of_init(GLOBALS, &statements), "301\n100\n101\n");
+    }
+
+    #[test]
+    fn the_writer_only_writes_json() {
+        let statements = r#"
+            j.createwriter(); j.writeobjopen(); j.writestring('a"  ', 32); j.writearrayopen(); j.writedouble(100);
+            j.writedouble(.); j.writeinteger(7); j.writeclose(); j.writeclose(); j.writergettext(rc, s); put s;
+            j.writeobjopen(); j.writenull();"#;
+        assert_eq!(
+            log_of_init(GLOBALS, statements),
+            "{\"a\\\"\":[100,null,7]}\nerror: JSON does not allow this here\n"
+        );
+    }
+}
