@@ -83,7 +83,10 @@ class Window:
     def settle(self, quiet_secs: float = 0.3) -> None:
         """Waits until it has nothing left to do or to draw."""
         began = time.monotonic()
-        while not (self.frames and self.frames[-1].settled) or time.monotonic() < max(began, self.frames[-1].at) + quiet_secs:
+        while (
+            not (self.frames and self.frames[-1].settled)
+            or time.monotonic() < max(began, self.frames[-1].at) + quiet_secs
+        ):
             if self.designer.poll() is not None or time.monotonic() > began + PATIENCE_SECS:
                 raise RuntimeError("the designer ended, or never came to rest")
             time.sleep(0.02)

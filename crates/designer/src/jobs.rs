@@ -1,8 +1,9 @@
 //! Work that is done away from the window's thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use penstock_base::{Cancel, Diagnostic, Result};
 
@@ -11,6 +12,7 @@ use penstock_base::{Cancel, Diagnostic, Result};
 pub struct Jobs {
     context: egui::Context,
     running: Arc<AtomicUsize>,
+    has_news: Arc<AtomicBool>,
 }
 
 /// Dropping it cancels the work.
@@ -24,7 +26,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 impl Jobs {
     pub fn new(context: &egui::Context) -> Self {
-        Self { context: context.clone(), running: Arc::default() }
+        Self { context: context.clone(), running: Arc::default(), has_news: Arc::default() }
     }
 
     /// A panic in `work` becomes its error.
@@ -48,7 +50,7 @@ impl Jobs {
     }
 
     /// Counts as a job until it is dropped, which wakes the window.
-    pub fn busy(&self) -> Busy {
+    fn busy(&self) -> Busy {
         self.running.fetch_add(1, Ordering::SeqCst);
         Busy(self.clone())
     }
@@ -57,16 +59,31 @@ impl Jobs {
         &self.context
     }
 
+    /// To be called before outcomes are looked for.
+    pub fn begin_frame(&self) {
+        self.has_news.store(false, Ordering::SeqCst);
+    }
+
     pub fn wake(&self) {
+        self.has_news.store(true, Ordering::SeqCst);
         self.context.request_repaint();
     }
 
+    /// Until all have ended, or for `patience`.
+    pub fn wait(&self, patience: Duration) {
+        let began = Instant::now();
+        while self.running.load(Ordering::SeqCst) > 0 && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// Whether all have ended, and a frame has begun since.
     pub fn are_idle(&self) -> bool {
-        self.running.load(Ordering::SeqCst) == 0
+        self.running.load(Ordering::SeqCst) == 0 && !self.has_news.load(Ordering::SeqCst)
     }
 }
 
-pub struct Busy(Jobs);
+struct Busy(Jobs);
 
 impl Drop for Busy {
     fn drop(&mut self) {

@@ -10,3 +10,5 @@ mod regression_tests;
 mod replay;
 mod stopping;
 mod support;
+#[cfg(all(feature = "designer", target_os = "linux"))]
+mod window;

@@ -28,7 +28,7 @@ impl Designer {
         let typed_in = self.typing_in();
         match action {
             Action::Do(command) => self.command(command)?,
-            Action::Open { paths, at } => self.open_paths(paths, at)?,
+            Action::Open { paths, at } => self.open_paths(paths, at, false)?,
             Action::OpenExample(index) => self.open_example(index)?,
             Action::ChooseFile(purpose) => self.choose_file(purpose),
             Action::FileChosen(purpose, path) => self.use_file(purpose, path)?,

@@ -126,6 +126,8 @@ impl Designer {
                     Edit::AddNote(if command == Command::AddNote { note } else { placement::frame_around(cards, "") }),
                     None,
                 )?;
+                let added = tab.graph().notes.last().map_or(spot, |note| placement::point(note.at));
+                canvas.move_camera(Camera::Show(egui::Rect::from_min_size(added, STRIDE)));
                 widgets::focus_when_shown(&context, inspector::first_field());
             }
             Command::SwitchOff => {

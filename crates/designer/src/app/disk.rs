@@ -11,6 +11,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use egui::ThemePreference;
+use indexmap::IndexMap;
 use penstock_formats::staging;
 use penstock_graph::Document;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,14 @@ pub struct Disk {
     /// What the thread was last told.
     watched: Vec<PathBuf>,
     kept: HashMap<TabId, Arc<str>>,
+    adopted: Vec<PathBuf>,
+}
+
+/// What crashed designers left, and the files that hold it.
+#[derive(Default)]
+pub struct Orphans {
+    pub graphs: Vec<(GraphFile, Document)>,
+    pub files: Vec<PathBuf>,
 }
 
 enum Request {
@@ -73,6 +82,7 @@ impl Disk {
             thread,
             watched: Vec::new(),
             kept: HashMap::new(),
+            adopted: Vec::new(),
         }
     }
 
@@ -115,7 +125,9 @@ impl Disk {
             }
             self.kept.insert(tab.id, text);
         }
-        settled.keys().for_each(|id| self.send(Request::Write(folder.join(format!("{}.json", id.0)), None)));
+        let spent =
+            settled.keys().map(|id| folder.join(format!("{}.json", id.0))).chain(std::mem::take(&mut self.adopted));
+        spent.for_each(|file| self.send(Request::Write(file, None)));
     }
 
     pub fn changed_files(&self) -> Vec<PathBuf> {
@@ -123,13 +135,13 @@ impl Disk {
     }
 
     /// Work, for another thread, that takes over what crashed designers left.
-    pub fn orphans(&self) -> impl FnOnce() -> Vec<(GraphFile, Document)> + Send + use<> {
+    pub fn orphans(&self) -> impl FnOnce() -> Orphans + Send + use<> {
         let own_folder = self.own_folder.clone();
         move || {
             let entries = |folder: &Path| {
                 fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect::<Vec<_>>()
             };
-            let mut graphs = Vec::new();
+            let mut orphans = Orphans::default();
             for folder in own_folder
                 .iter()
                 .filter_map(|own| own.parent())
@@ -139,12 +151,19 @@ impl Disk {
                 let Some(_lock) = File::open(folder.join("lock")).ok().filter(|lock| lock.try_lock().is_ok()) else {
                     continue;
                 };
-                graphs.extend(entries(&folder).iter().filter_map(|path| recover(path)));
-                _ = fs::remove_file(folder.join("lock"));
-                _ = fs::remove_dir(&folder);
+                for (graph, file) in entries(&folder).into_iter().filter_map(|file| Some((recover(&file)?, file))) {
+                    orphans.graphs.push(graph);
+                    orphans.files.push(file);
+                }
+                orphans.files.push(folder.join("lock"));
             }
-            graphs
+            orphans
         }
+    }
+
+    /// Removes recovered files, once this designer has kept its own copy of the work in them.
+    pub fn adopt(&mut self, files: Vec<PathBuf>) {
+        self.adopted = files;
     }
 
     fn send(&self, request: Request) {
@@ -160,20 +179,18 @@ impl Drop for Disk {
     }
 }
 
-/// The file stays if it cannot be understood.
 fn recover(file: &Path) -> Option<(GraphFile, Document)> {
     let work =
         serde_json::from_slice::<UnsavedWork>(&fs::read(file).ok()?).ok().filter(|work| work.version == VERSION)?;
     let graph = GraphFile::new(work.path, &work.saved_text);
     let document = Document::parse(&graph.place().display().to_string(), &work.text).ok()?;
-    _ = fs::remove_file(file);
     Some((graph, document))
 }
 
 fn serve(own_folder: Option<&Path>, requests: &mpsc::Receiver<Request>, changes: &mpsc::Sender<PathBuf>, jobs: &Jobs) {
     let lock = own_folder.and_then(|folder| claim(folder).ok());
     let stamp = |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
-    let (mut stamps, mut writes, mut due) = (HashMap::new(), HashMap::new(), Instant::now() + POLL_INTERVAL);
+    let (mut stamps, mut writes, mut due) = (HashMap::new(), IndexMap::new(), Instant::now() + POLL_INTERVAL);
     loop {
         let request = requests.recv_timeout(due.saturating_duration_since(Instant::now()));
         let is_last = matches!(request, Err(mpsc::RecvTimeoutError::Disconnected));
@@ -191,11 +208,12 @@ fn serve(own_folder: Option<&Path>, requests: &mpsc::Receiver<Request>, changes:
         if !is_last && Instant::now() < due {
             continue;
         }
-        for (path, contents) in writes.drain() {
-            _ = contents.map_or_else(
-                || fs::remove_file(&path).is_ok(),
-                |contents: Vec<u8>| staging::write_file(&path, &contents).is_ok(),
-            );
+        for (path, contents) in writes.drain(..) {
+            match contents {
+                Some(contents) => _ = staging::write_file(&path, &contents),
+                // Its folder goes too, if that leaves it empty.
+                None => _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(path.with_file_name(""))),
+            }
         }
         if is_last {
             break;

@@ -10,6 +10,7 @@ use penstock_graph::ron::Source;
 use penstock_graph::{Document, Graph, Project, StepSettings};
 
 use super::dialogs::Dialog;
+use super::disk::Orphans;
 use super::{Designer, OpenGraph, examples};
 use crate::action::{Action, FilePurpose};
 use crate::jobs::Job;
@@ -29,7 +30,7 @@ pub struct Errands {
 
 enum Outcome {
     Opened(GraphFile, Document),
-    Recovered(Vec<(GraphFile, Document)>),
+    Recovered(Orphans),
     Chosen(FilePurpose, PathBuf),
     NoDialog(FilePurpose),
     ProjectSaved,
@@ -48,11 +49,12 @@ impl Designer {
         for outcome in outcomes {
             match outcome {
                 Ok(Outcome::Opened(file, document)) => self.add_tab(file, document),
-                Ok(Outcome::Recovered(graphs)) if !graphs.is_empty() => {
-                    self.toasts.tell(Diagnostic::note(format!(
-                        "unsaved work on {} was recovered",
-                        words::count(graphs.len() as u64, "graph")
-                    )));
+                Ok(Outcome::Recovered(Orphans { graphs, files })) => {
+                    self.disk.adopt(files);
+                    if !graphs.is_empty() {
+                        let count = words::count(graphs.len() as u64, "graph");
+                        self.toasts.tell(Diagnostic::note(format!("unsaved work on {count} was recovered")));
+                    }
                     for (file, document) in graphs {
                         self.add_tab(file, document);
                         self.open[self.active].tab.reread();
@@ -65,7 +67,6 @@ impl Designer {
                 }
                 Ok(Outcome::ProjectSaved) => self.open.iter_mut().for_each(|open| open.tab.refresh()),
                 Ok(Outcome::Nothing) => self.is_quitting = false,
-                Ok(Outcome::Recovered(_)) => {}
                 Err(error) => self.toasts.tell(error),
             }
         }
@@ -104,12 +105,12 @@ impl Designer {
         Ok(())
     }
 
-    /// `at` is where on the screen they were dropped.
-    pub(super) fn open_paths(&mut self, paths: Vec<PathBuf>, at: Option<Pos2>) -> Result<()> {
+    /// `at` is where on the screen they were dropped. With `creates`, a graph that is not there yet is a new one.
+    pub(super) fn open_paths(&mut self, paths: Vec<PathBuf>, at: Option<Pos2>, creates: bool) -> Result<()> {
         for path in paths {
             let path = std::path::absolute(&path).map_err(|error| Diagnostic::io("find", &path, error))?;
             if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ron")) {
-                self.start_errand(move || open_graph(&path));
+                self.start_errand(move || open_graph(&path, creates));
                 continue;
             }
             if self.open.is_empty() {
@@ -139,7 +140,7 @@ impl Designer {
                 Diagnostic::resource("there is no folder to put the examples in").hint("set PENSTOCK_STATE_DIR")
             })?
             .join("examples");
-        self.start_errand(move || open_graph(&examples::unpack(index, &folder)?));
+        self.start_errand(move || open_graph(&examples::unpack(index, &folder)?, false));
         Ok(())
     }
 
@@ -214,7 +215,7 @@ impl Designer {
 
     pub(super) fn use_file(&mut self, purpose: FilePurpose, mut path: PathBuf) -> Result<()> {
         match purpose {
-            FilePurpose::OpenGraph | FilePurpose::ReadData => self.open_paths(vec![path], None),
+            FilePurpose::OpenGraph | FilePurpose::ReadData => self.open_paths(vec![path], None, false),
             FilePurpose::SaveGraph { tab, close } => {
                 // The system's dialog has asked about replacing the file that was named in it, and no other.
                 let may_replace =
@@ -258,9 +259,8 @@ impl Designer {
     }
 }
 
-/// A path at which there is nothing yet is a new graph.
-fn open_graph(path: &Path) -> Result<Outcome> {
-    if !path.exists() && path.parent().is_some_and(Path::is_dir) {
+fn open_graph(path: &Path, creates: bool) -> Result<Outcome> {
+    if creates && !path.exists() && path.parent().is_some_and(Path::is_dir) {
         let document = Document::new(&path.display().to_string(), &Graph::default())?;
         return Ok(Outcome::Opened(GraphFile::new(Some(path.to_owned()), ""), document));
     }

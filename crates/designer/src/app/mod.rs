@@ -90,7 +90,7 @@ impl Designer {
             window_title: String::new(),
         };
         designer.recover();
-        designer.apply(Action::Open { paths: files, at: None });
+        designer.open_paths(files, None, true).unwrap_or_else(|error| designer.toasts.tell(error));
         designer
     }
 
@@ -100,14 +100,13 @@ impl Designer {
     }
 
     pub fn show(&mut self, ui: &mut Ui) {
+        self.jobs.begin_frame();
         self.poll();
         let mut actions = self.input();
         self.draw(ui, &mut actions);
         if !actions.is_empty() {
             self.context.request_repaint();
         }
-        // A field that was left by a click elsewhere must be heard before that click is.
-        actions.sort_by_key(|action| !matches!(action, Action::Edit(crate::tab::Edit::Rename { .. })));
         actions.into_iter().for_each(|action| self.apply(action));
         self.disk.follow(self.open.iter().map(|open| &open.tab));
         self.update_title();
@@ -239,6 +238,14 @@ impl Designer {
             self.window_title.clone_from(&title);
             self.context.send_viewport_cmd(ViewportCommand::Title(title));
         }
+    }
+}
+
+/// Gives the runs that are stopped a moment to clear up after themselves.
+impl Drop for Designer {
+    fn drop(&mut self) {
+        self.open.clear();
+        self.jobs.wait(Duration::from_secs(2));
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Port {
     /// From the top of the card.
     pub y: f32,
     pub is_wired: bool,
+    /// Whether it is only shown when it is used or pointed at.
+    pub is_spare: bool,
     /// In the preview.
     pub rows: Option<Count>,
 }
@@ -128,6 +130,7 @@ impl Card {
                 .map_or_else(String::new, |name| (*name).to_owned()),
             y: port_y(index, input_count, false),
             is_wired: entry.from.get(index).is_some_and(Wire::is_connected),
+            is_spare: index > 0 && kind.is_some_and(|kind| index >= kind.inputs.least),
             rows: None,
         };
 
@@ -149,6 +152,7 @@ impl Card {
             name: (*name).to_owned(),
             y: port_y(index, names.len(), true),
             is_wired: read_ports.contains(name),
+            is_spare: *name == "rejected",
             rows: count(name),
         };
         let (inputs, outputs): (Vec<Port>, Vec<Port>) =
@@ -157,6 +161,7 @@ impl Card {
         let failures = preview.and_then(|preview| preview.error.as_ref()).into_iter();
         let own =
             tab.analysis.problems.iter().chain(failures).filter(|problem| problem.step.as_ref() == Some(&entry.name));
+        let is_blank = analysed.is_some_and(|step| !step.is_sound) && entry.step.settings == serde_json::json!({});
         let caption = analysed.map(|step| step.caption.clone()).filter(|caption| !caption.trim().is_empty());
         Self {
             id: step_node(&entry.name),
@@ -165,7 +170,9 @@ impl Card {
             caption: if entry.off {
                 "switched off".to_owned()
             } else {
-                caption.unwrap_or_else(|| text::title(&entry.step.kind))
+                caption.unwrap_or_else(|| {
+                    if is_blank { "not set up yet".to_owned() } else { text::title(&entry.step.kind) }
+                })
             },
             size: vec2(CARD.x, inputs.iter().chain(&outputs).map(|port| port.y + 11.0).fold(CARD.y, f32::max)),
             inputs,

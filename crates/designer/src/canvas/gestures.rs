@@ -72,6 +72,9 @@ impl Gestures {
             ..Highlights::default()
         };
 
+        if is_on_canvas && ui.input(|input| input.pointer.any_pressed()) {
+            ui.memory_mut(egui::Memory::stop_text_input);
+        }
         self.start_wiring(scene, nodes);
         let dragged_step = DragAndDrop::payload::<DraggedStep>(ui).zip(pointer);
         let mut loose_wire = None;
@@ -205,7 +208,9 @@ impl Gestures {
                 .filter(|socket| socket.kind == SocketKind::Output);
             match port.map(|socket| scene.diagram.cards[socket.card].wire(socket.index)) {
                 Some(output) => actions.extend([Action::Select(Selection::step(&output.step)), Action::View(output)]),
-                None => actions.push(Action::Select(Selection { wire, ..Selection::default() })),
+                None => {
+                    actions.extend([Action::Select(Selection { wire, ..Selection::default() }), Action::Trace(None)])
+                }
             }
         }
         widgets::context_menu(background, |ui| {
@@ -242,7 +247,7 @@ impl Wiring {
     fn points(&self, scene: &Scene, end: Pos2) -> Vec<Pos2> {
         let fixed = scene.socket_place(self.fixed);
         let (from, to) = if self.fixed.kind == SocketKind::Output { (fixed, end) } else { (end, fixed) };
-        wire_points(from, to, scene.brush.zoom())
+        wire_points(from, to, 0, scene.brush.zoom())
     }
 
     fn finish(&self, scene: &Scene, target: Option<Socket>, at: Pos2) -> Option<Action> {

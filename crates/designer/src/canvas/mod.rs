@@ -89,6 +89,7 @@ impl Canvas {
         let mut scene =
             Scene::new(tab, &self.diagram, brush, |node| self.view.layout.get(&node).copied().unwrap_or_default());
         self.gestures.handle(ui, &mut scene, &response, shows_stages, actions);
+        self.pan(ui, &response);
         if response.nodes_moved {
             // Back to what the document says, which is about to change unless the move is refused.
             self.revision = None;
@@ -164,6 +165,25 @@ impl Canvas {
             None => {}
         }
         self.view.scene_rect = seen;
+    }
+
+    /// The graph widget only pans with the middle button, and only scrolls and zooms over its background.
+    fn pan(&mut self, ui: &Ui, graph: &egui_graph::GraphResponse<nodes::Nodes>) {
+        let (to_screen, seen) = (self.to_screen(), &mut self.view.scene_rect);
+        if graph.response.dragged_by(egui::PointerButton::Secondary) {
+            *seen = seen.translate(-graph.response.drag_delta());
+        }
+        if let Some(pointer) =
+            ui.pointer_hover_pos().filter(|_| graph.inner.touched.iter().any(|(_, node)| node.contains_pointer()))
+        {
+            let (scroll, zoom) = ui.input(|input| (input.smooth_scroll_delta(), input.zoom_delta()));
+            let (zoom, fixed) =
+                ((to_screen.scaling * zoom).clamp(LEAST_ZOOM, MOST_ZOOM), to_screen.inverse() * pointer);
+            if scroll != Vec2::ZERO || zoom != to_screen.scaling {
+                *seen =
+                    Rect::from_min_size(fixed - (pointer - self.screen.min + scroll) / zoom, self.screen.size() / zoom);
+            }
+        }
     }
 
     /// A frame takes the steps and notes in it along.

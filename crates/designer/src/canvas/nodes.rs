@@ -6,7 +6,7 @@ use egui_graph::node::{EdgeEvent, Node};
 use egui_graph::{NodeCtx, NodeId, Show};
 
 use super::diagram::{Diagram, note_node};
-use super::paint::{Brush, FRAME_TITLE_HEIGHT};
+use super::paint::{Brush, FRAME_TITLE_HEIGHT, NAME_ZOOM};
 use crate::look::tokens;
 use crate::tab::{Tab, placement};
 
@@ -50,7 +50,13 @@ pub fn show(ui: &mut Ui, show: Show, tab: &Tab, diagram: &Diagram, held: Option<
                 nodes.grip = (grip.dragged() || grip.drag_stopped()).then_some((index, grip)).or(nodes.grip.take());
             }
         }
-        let in_play = ui.clip_rect().expand(2.0 * SOCKET_REACH);
+        // Far out, hundreds of cards are in sight, and until a button is held only those by the pointer can matter.
+        let is_pressed = ui.input(|input| input.pointer.primary_down() || input.pointer.primary_released());
+        let in_play = match ui.pointer_latest_pos() {
+            _ if to_screen.scaling > NAME_ZOOM || is_pressed => ui.clip_rect().expand(2.0 * SOCKET_REACH),
+            Some(pointer) => to_screen.inverse() * Rect::from_center_size(pointer, Vec2::splat(120.0)),
+            None => Rect::NOTHING,
+        };
         for (index, card) in diagram.cards.iter().enumerate() {
             let is_in_play = in_play.intersects(Rect::from_min_size(tab.positions[&card.name], card.size));
             if !is_in_play && held != Some(card.id) && !tab.selection.steps.contains(&card.name) {

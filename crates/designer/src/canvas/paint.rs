@@ -15,7 +15,8 @@ use crate::tab::placement::{CARD, GRID, LINE_GAP};
 
 /// Below this zoom, captions, labels and counts are too small to read.
 const DETAIL_ZOOM: f32 = 0.55;
-const NAME_ZOOM: f32 = 0.3;
+/// Below this, names are too.
+pub const NAME_ZOOM: f32 = 0.3;
 const BEND_RADIUS: f32 = 14.0;
 const NOTE_WIDTH: f32 = 224.0;
 const NOTE_PADDING: f32 = 12.0;
@@ -44,8 +45,8 @@ pub struct WireStyle {
     pub is_dashed: bool,
 }
 
-/// Points along a wire, in the graph's space.
-pub fn wire_points(from: Pos2, to: Pos2, zoom: f32) -> Vec<Pos2> {
+/// Points along a wire, in the graph's space. Those that run back to one card nest, by the index of their `input`.
+pub fn wire_points(from: Pos2, to: Pos2, input: usize, zoom: f32) -> Vec<Pos2> {
     if from.y == to.y && from.x < to.x {
         return vec![from, to];
     }
@@ -55,9 +56,9 @@ pub fn wire_points(from: Pos2, to: Pos2, zoom: f32) -> Vec<Pos2> {
         return shape.path(start, &[], end).flatten(6.0 / zoom).collect();
     }
     // It runs back just clear of the card that it goes to.
-    let clearance = (CARD.y + LINE_GAP) / 2.0;
-    let level = if to.y - from.y > 1.5 * clearance { to.y - clearance } else { to.y + clearance };
-    let (out, back) = (from.x + 2.0 * BEND_RADIUS, to.x - 2.0 * BEND_RADIUS);
+    let (clearance, lane) = ((CARD.y + LINE_GAP) / 2.0 - 6.0, input.min(1) as f32);
+    let level = if to.y - from.y > 1.5 * clearance { to.y - clearance - 37.0 * lane } else { to.y + clearance };
+    let (out, back) = (from.x + 34.0 - 12.0 * lane, to.x - 38.0 - 12.0 * lane);
     let corners = [from, pos2(out, from.y), pos2(out, level), pos2(back, level), pos2(back, to.y), to];
     let bend = |turn: &[Pos2]| {
         let towards =
@@ -200,6 +201,14 @@ impl Brush {
             }
             paint_icon(&painter, badge.center(), icon, self.font(fonts::body()).size, colour);
         }
+        // Most steps are plainly distributable, and their icon says enough.
+        if let Some(plan) = card.plan.as_ref().filter(|plan| {
+            plan.distribution != Distribution::Distributable && zoom > DETAIL_ZOOM && !state.shows_stages
+        }) {
+            let word = plan.distribution.label().trim_start_matches("distributable ").trim_start_matches("with a ");
+            let (font, ink) = (self.font(FontId::proportional(10.5)), self.distribution_colour(plan.distribution));
+            painter.text(at(CARD.x - 8.0, -5.0), Align2::RIGHT_BOTTOM, word, font, ink);
+        }
         if let Some(plan) = card.plan.as_ref().filter(|_| state.shows_stages && zoom > NAME_ZOOM) {
             let shuffles: Vec<&str> =
                 plan.exchanges.iter().filter(|kind| **kind != ExchangeKind::Hold).map(|kind| kind.label()).collect();
@@ -211,7 +220,7 @@ impl Brush {
             let ink = if shuffles.is_empty() { tokens.text_muted } else { tokens.text };
             paint_text(
                 &painter,
-                rect.center_bottom() + vec2(0.0, 14.0 * zoom),
+                rect.center_bottom() + vec2(0.0, 12.0 * zoom),
                 Align2::CENTER_CENTER,
                 &label,
                 self.font(fonts::small()),
@@ -251,7 +260,8 @@ impl Brush {
             if port.is_wired || is_lit { colour } else { tokens.raised },
             Stroke::new(1.4 * zoom, colour),
         );
-        if zoom > DETAIL_ZOOM && !port.name.is_empty() {
+        // An output's name is on its wire, if it has one.
+        if zoom > DETAIL_ZOOM && !port.name.is_empty() && (side < 0.0 || !port.is_wired) {
             let label =
                 count.map_or_else(|| port.name.replace('_', " "), |count| format!("{} {}", count.text(), port.name));
             let anchor = if side > 0.0 { Align2::LEFT_CENTER } else { Align2::RIGHT_CENTER };
@@ -263,8 +273,8 @@ impl Brush {
                 -8.0
             };
             let ink = if port.is_rejected() { tokens.danger } else { tokens.text_faint };
-            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(10.5)), ink);
-            let rect = anchor.anchor_size(centre + vec2(side * 8.0, lift) * zoom, galley.size());
+            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(10.0)), ink);
+            let rect = anchor.anchor_size(centre + vec2(side * 7.0, lift) * zoom, galley.size());
             self.painter.galley(rect.min, galley, ink);
         }
     }
@@ -284,9 +294,9 @@ impl Brush {
         }
     }
 
-    pub fn count(&self, at: Pos2, count: Count, ink: Color32) {
-        if self.zoom() > DETAIL_ZOOM {
-            let galley = self.painter.layout_no_wrap(count.text(), self.font(FontId::proportional(10.5)), ink);
+    pub fn wire_label(&self, at: Pos2, label: String, ink: Color32) {
+        if self.zoom() > DETAIL_ZOOM && !label.is_empty() {
+            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(10.5)), ink);
             let pill = Rect::from_center_size(self.to_screen * at, galley.size() + vec2(10.0, 4.0) * self.zoom())
                 .round_to_pixels(self.painter.pixels_per_point());
             self.painter.rect(
@@ -300,21 +310,21 @@ impl Brush {
         }
     }
 
-    /// Shades the cards that work in one stage of the plan. `depth` sets apart those that are in several.
-    pub fn stage(&self, stage: usize, cards: &[(Rect, Rect)]) {
-        let colour = self.tokens.series(stage);
-        let wash = self.tokens.canvas.lerp_to_gamma(colour, 0.14);
-        for (_, share) in cards.iter().filter(|(card, _)| self.sees(*card)) {
-            self.painter.rect_filled(self.rect(*share), 10.0 * self.zoom(), wash);
-        }
-        if let Some((_, first)) = cards.first().filter(|_| self.zoom() > NAME_ZOOM) {
-            let at = self.to_screen * (first.min + vec2(8.0, 11.0));
-            self.painter.text(
+    /// Shades a run of cards that work in one stage of the plan.
+    pub fn stage(&self, stage: usize, place: Rect) {
+        let (colour, rect) = (self.tokens.series(stage), self.rect(place.shrink(2.0)));
+        let border = Stroke::new(1.0, colour.gamma_multiply(0.3));
+        self.painter.rect(rect, 10.0 * self.zoom(), colour.gamma_multiply(0.08), border, StrokeKind::Inside);
+        if self.zoom() > NAME_ZOOM {
+            let (at, font) = (rect.min + vec2(9.0, 12.0) * self.zoom(), self.font(fonts::small_strong()));
+            paint_text(
+                &self.painter,
                 at,
                 Align2::LEFT_CENTER,
-                format!("Stage {}", stage + 1),
-                self.font(fonts::small_strong()),
+                &format!("Stage {}", stage + 1),
+                font,
                 colour,
+                rect.width() - 10.0,
             );
         }
     }

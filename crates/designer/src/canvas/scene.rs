@@ -1,6 +1,6 @@
 //! One frame of the canvas: where everything is, and what is under the pointer.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use egui::{Pos2, Rect, vec2};
 use egui_graph::{NodeId, SocketKind};
@@ -55,7 +55,7 @@ impl<'a> Scene<'a> {
         let points = |link: &Link| {
             let (from, to) = scene.ends(link);
             if scene.brush.sees(Rect::from_two_pos(from, to)) {
-                wire_points(from, to, scene.brush.zoom())
+                wire_points(from, to, link.to.1, scene.brush.zoom())
             } else {
                 Vec::new()
             }
@@ -170,9 +170,11 @@ impl<'a> Scene<'a> {
             } else {
                 tokens.text_muted
             };
-            labels.extend(count(source, port).map(|count| (middle(points), count, ink)));
+            let label =
+                format!("{} {}", count(source, port).map(Count::text).unwrap_or_default(), port.name.replace('_', " "));
+            labels.push((middle(points), label.trim().to_owned(), ink));
         }
-        labels.into_iter().for_each(|(at, count, ink)| self.brush.count(at, count, ink));
+        labels.into_iter().for_each(|(at, label, ink)| self.brush.wire_label(at, label, ink));
     }
 
     fn paint_card(&self, index: usize, highlights: &Highlights, count: impl Fn(&Card, &Port) -> Option<Count>) {
@@ -188,7 +190,7 @@ impl<'a> Scene<'a> {
         self.brush.card(card, self.cards[index], state);
         for (socket, port) in self.sockets(index, SocketKind::Input).chain(self.sockets(index, SocketKind::Output)) {
             let lost = count(card, port).filter(|count| port.is_rejected() && !port.is_wired && count.rows > 0);
-            if !port.is_rejected() || port.is_wired || state.is_hovered || lost.is_some() {
+            if !port.is_spare || port.is_wired || state.is_hovered || lost.is_some() {
                 let side = if socket.kind == SocketKind::Input { -1.0 } else { 1.0 };
                 self.brush.port(port, self.socket_place(socket), side, highlights.socket == Some(socket), lost);
             }
@@ -197,20 +199,19 @@ impl<'a> Scene<'a> {
 
     /// A card that works in several stages is shared out among them from left to right.
     fn paint_stages(&self) {
-        let mut stages: BTreeMap<usize, Vec<(Rect, Rect)>> = BTreeMap::new();
+        let mut shares: Vec<(usize, Rect)> = Vec::new();
         for (card, rect) in self.diagram.cards.iter().zip(&self.cards) {
             let Some(plan) = &card.plan else { continue };
-            let around = rect.expand2(vec2((placement::STRIDE.x - CARD.x) / 2.0 + 8.0, 23.0));
-            let width = around.width() / plan.stages.len() as f32;
-            for (place, stage) in plan.stages.iter().enumerate() {
-                let share =
-                    Rect::from_min_size(around.min + vec2(place as f32 * width, 0.0), vec2(width, around.height()));
-                stages.entry(*stage).or_default().push((*rect, share));
-            }
+            let around = rect.expand2((placement::STRIDE - CARD) / 2.0 + vec2(0.0, 2.0));
+            let size = vec2(around.width() / plan.stages.len() as f32, around.height());
+            let share = |place: usize| Rect::from_min_size(around.min + vec2(place as f32 * size.x, 0.0), size);
+            shares.extend(plan.stages.iter().enumerate().map(|(place, stage)| (*stage, share(place))));
         }
-        for (stage, mut cards) in stages {
-            cards.sort_by(|one, other| one.1.left().total_cmp(&other.1.left()));
-            self.brush.stage(stage, &cards);
+        shares.sort_by_key(|(_, rect)| (rect.top() as i32, rect.left() as i32));
+        let continues =
+            |before: &(usize, Rect), next: &(usize, Rect)| before.0 == next.0 && before.1.top() == next.1.top();
+        for run in shares.chunk_by(continues) {
+            self.brush.stage(run[0].0, run[0].1 | run[run.len() - 1].1);
         }
     }
 }

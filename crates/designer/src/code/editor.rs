@@ -6,10 +6,10 @@ use arrow::datatypes::FieldRef;
 use egui::text::{CCursor, CCursorRange, LayoutJob};
 use egui::text_edit::TextEditOutput;
 use egui::{
-    Area, Context, EventFilter, Frame, Id, Key, Modifiers, Order, Response, Stroke, TextBuffer, TextEdit, TextFormat,
-    Ui, vec2,
+    Align2, Area, Context, EventFilter, Frame, Id, Key, Modifiers, Order, Response, Stroke, TextBuffer, TextEdit,
+    TextFormat, Ui, vec2,
 };
-use penstock_base::Diagnostic;
+use penstock_base::{Diagnostic, words};
 
 use super::completion::{Candidate, complete};
 use super::{Class, Language, pieces};
@@ -34,8 +34,6 @@ pub struct Edited {
     pub response: Response,
     /// The text, if it was changed in this frame.
     pub changed: Option<String>,
-    /// The text, if the user left the field in this frame after changing it.
-    pub finished: Option<String>,
 }
 
 /// What is in a field while it is being typed in. The document may hold something else: `1.` is stored as a number, and
@@ -43,6 +41,7 @@ pub struct Edited {
 #[derive(Clone, Default)]
 struct Draft {
     text: String,
+    is_changed: bool,
     /// While completions are on offer: the chosen one, and whether the user asked for them.
     completing: Option<(usize, bool)>,
     cursor: usize,
@@ -60,7 +59,7 @@ impl<'a> Editor<'a> {
 
     pub fn show(self, ui: &mut Ui, stored: &str) -> Edited {
         let kept = ui.data_mut(|data| data.remove_temp::<Draft>(self.id));
-        let was_changed = kept.is_some();
+        let was_changed = kept.as_ref().is_some_and(|draft| draft.is_changed);
         let mut draft = kept.unwrap_or_else(|| Draft { text: stored.to_owned(), ..Draft::default() });
         let has_focus = ui.memory(|memory| memory.has_focus(self.id));
         let mut is_changed = has_focus && self.take_completion_keys(ui, &mut draft);
@@ -72,24 +71,30 @@ impl<'a> Editor<'a> {
         widgets::take_wanted_focus(&response);
         if let Some(range) = output.cursor_range {
             let cursor = draft.text.char_indices().nth(range.primary.index.0).map_or(draft.text.len(), |(at, _)| at);
-            draft.completing = draft
-                .completing
-                .filter(|_| cursor == draft.cursor || was_changed && response.changed() || !was_changed);
+            draft.completing = draft.completing.filter(|_| cursor == draft.cursor || !was_changed);
             draft.cursor = cursor;
         }
         if response.changed() {
             (is_changed, draft.completing) = (true, Some((0, false)));
+        }
+        if response.has_focus() && !has_focus && draft.text.is_empty() && self.language.is_none() {
+            draft.completing = Some((0, true));
+        }
+        if self.language.is_none() && !draft.text.is_empty() && draft.text.bytes().all(|byte| byte == b' ') {
+            let (at, count) =
+                (response.rect.right_center() - vec2(9.0, 0.0), words::count(draft.text.len() as u64, "space"));
+            ui.painter().text(at, Align2::RIGHT_CENTER, count, fonts::small(), tokens(ui).text_faint);
         }
         let is_picking = self.offer_completions(ui, &mut draft, &output, &mut is_changed);
         self.underline(ui, &draft.text, &output);
 
         let changed = is_changed.then(|| draft.text.clone());
         let stays = response.has_focus() || is_picking;
-        let finished = (!stays && (was_changed || is_changed)).then(|| draft.text.clone());
-        if stays && (was_changed || is_changed || draft.completing.is_some()) {
+        draft.is_changed |= is_changed;
+        if stays && (draft.is_changed || draft.completing.is_some()) {
             ui.data_mut(|data| data.insert_temp(self.id, draft));
         }
-        Edited { response, changed, finished }
+        Edited { response, changed }
     }
 
     fn text_edit(&self, ui: &mut Ui, draft: &mut Draft) -> TextEditOutput {
@@ -171,7 +176,7 @@ impl<'a> Editor<'a> {
             draft.completing = None;
             return false;
         };
-        let line = output.galley.pos_from_cursor(CCursor::new(draft.text[..span.start].chars().count()));
+        let line = output.galley.pos_from_cursor(before(draft.text[..span.start].chars().count()));
         let below = output.galley_pos + line.left_bottom().to_vec2() + vec2(-36.0, 8.0);
         let list =
             Area::new(self.id.with("completions")).order(Order::Foreground).fixed_pos(below).show(ui.ctx(), |ui| {
@@ -200,7 +205,7 @@ impl<'a> Editor<'a> {
                     }
                 });
             });
-        list.response.contains_pointer()
+        list.response.contains_pointer() && ui.input(|input| input.pointer.any_down() || input.pointer.any_released())
     }
 
     /// A wavy line under the part of the text that the problem marks.
@@ -210,14 +215,19 @@ impl<'a> Editor<'a> {
             return;
         };
         let [start, end] = [span.start, span.end].map(|at| code[..code.floor_char_boundary(at)].chars().count());
-        let place =
-            |at: usize| output.galley.pos_from_cursor(CCursor::new(at)).left_bottom() + output.galley_pos.to_vec2();
+        let cursor = |at: usize| if at == start { before(at) } else { CCursor::new(at) };
+        let place = |at: usize| output.galley.pos_from_cursor(cursor(at)).left_bottom() + output.galley_pos.to_vec2();
         let from = place(start);
         let to = (start..=end).map(place).take_while(|at| (at.y - from.y).abs() < 2.0).last().unwrap_or(from);
         let steps = ((to.x - from.x).max(8.0) / 2.0) as usize;
         let wave = (0..=steps).map(|step| from + vec2(2.0 * step as f32, if step % 2 == 0 { 0.5 } else { -1.5 }));
         ui.painter().line(wave.collect(), Stroke::new(1.1, tokens(ui).severity(problem.severity)));
     }
+}
+
+/// On the line of the character at this index, where the text wraps just there.
+fn before(index: usize) -> CCursor {
+    CCursor { prefer_next_row: true, ..CCursor::new(index) }
 }
 
 /// A problem marks either the code itself, or the graph's file with the code in it.

@@ -98,6 +98,22 @@ pub fn rename(code: &str, language: Language, old: &str, new: &str) -> String {
     renamed
 }
 
+/// In a query, where the name follows `from` or `join`, or stands before a column.
+pub fn rename_table(query: &str, old: &str, new: &str) -> String {
+    let (mut renamed, names) = (query.to_owned(), names(query, Language::Sql));
+    let introduces = |word: &Mention, name: &Mention| {
+        ["from", "join"].contains(&&*word.name.to_lowercase())
+            && query[word.span.end..name.span.start].trim().is_empty()
+    };
+    let is_query = names.first().is_some_and(|first| ["select", "with"].contains(&&*first.name.to_lowercase()));
+    for pair in names.windows(2).rev().filter(|pair| is_query && pair[1].name.to_lowercase() == old.to_lowercase()) {
+        if introduces(&pair[0], &pair[1]) || query[pair[1].span.end..].starts_with('.') {
+            renamed.replace_range(pair[1].span.clone(), &quote(new, Language::Sql));
+        }
+    }
+    renamed
+}
+
 /// A column's name as code spells it.
 fn quote(name: &str, language: Language) -> String {
     let is_plain = || {
@@ -123,6 +139,13 @@ mod tests {
             rename(code, Language::Ds2, "net", "net €"),
             "total + \"net €\"; /* net */ put 'net' net(1) \"net €\";"
         );
+    }
+
+    #[test]
+    fn renaming_a_table_leaves_a_column_of_that_name_alone() {
+        let renamed =
+            rename_table("select orders, orders.id from orders join towns using (id)", "orders", "sold items");
+        assert_eq!(renamed, "select orders, `sold items`.id from `sold items` join towns using (id)");
     }
 
     #[test]

@@ -10,6 +10,8 @@ use crate::code::Editor;
 use crate::look::widgets::{self, CONTROL_HEIGHT, Emphasis};
 use crate::look::{fonts, icons, tokens};
 
+/// Sets a key's field apart from those of its value.
+const KEY_PLACE: usize = usize::MAX;
 const GRIP_WIDTH: f32 = 12.0;
 const CELL_WIDTH: f32 = 96.0;
 
@@ -35,7 +37,10 @@ impl Form<'_> {
         });
         shuffle.into_iter().for_each(|shuffle| shuffle.apply(&mut items));
         let taken: Vec<&str> = old.iter().filter_map(Value::as_str).collect();
-        if let Some(column) = self.add_button(ui, spot, *shape == Shape::Text(TextKind::Column), &taken, old.len()) {
+        if let Some(column) = self.add_button(ui, spot, *shape == Shape::Text(TextKind::Column), &taken) {
+            if column.is_none() && matches!(shape, Shape::Text(_)) {
+                widgets::focus_when_shown(ui, self.id_of(&spot.below(old.len(), old.len(), String::new())));
+            }
             items.push(column.map_or_else(|| blank(shape), Value::from));
         }
         (items != old).then(|| items.into())
@@ -49,7 +54,7 @@ impl Form<'_> {
             let (key, value) = &old[index];
             let mut key_spot = spot.below(key, index, format!("{} name {}", spot.label, index + 1));
             key_spot.path.push(String::new());
-            key_spot.place.push(usize::MAX);
+            key_spot.place.push(KEY_PLACE);
             key_spot.hint = "Name".to_owned();
             let mut value_spot = spot.below(key, index, format!("{} value {}", spot.label, index + 1));
             value_spot.hint = if *shape == Shape::Text(TextKind::Sql) { "Expression" } else { "Value" }.to_owned();
@@ -79,38 +84,29 @@ impl Form<'_> {
         });
         shuffle.into_iter().for_each(|shuffle| shuffle.apply(&mut entries));
         let taken: Vec<&str> = old.iter().map(|(key, _)| key.as_str()).collect();
-        if let Some(column) = self.add_button(ui, spot, key_kind == TextKind::Column, &taken, old.len()) {
+        if let Some(column) = self.add_button(ui, spot, key_kind == TextKind::Column, &taken) {
             let name = column.unwrap_or_else(|| {
                 if taken.contains(&"") { unused_name("new", taken.iter().copied()) } else { String::new() }
             });
-            if name.is_empty() {
-                let key = Spot { place: [&spot.place[..], &[old.len(), usize::MAX]].concat(), ..Spot::default() };
-                widgets::focus_when_shown(ui, self.id_of(&key));
-            }
+            let value = spot.below(&name, old.len(), String::new());
+            widgets::focus_when_shown(
+                ui,
+                self.id_of(&if name.is_empty() { value.below("", KEY_PLACE, String::new()) } else { value }),
+            );
             entries.push((name, blank(shape)));
         }
         (entries != old).then(|| entries.into_iter().collect::<Map<_, _>>().into())
     }
 
     /// Gives `Some` when an item is to be added, with the column that was picked for it, if any.
-    fn add_button(
-        &self,
-        ui: &mut Ui,
-        spot: &Spot,
-        picks_column: bool,
-        taken: &[&str],
-        count: usize,
-    ) -> Option<Option<String>> {
+    fn add_button(&self, ui: &mut Ui, spot: &Spot, picks_column: bool, taken: &[&str]) -> Option<Option<String>> {
         let button =
             widgets::button(ui, Emphasis::Quiet, icons::PLUS, if picks_column { "Add a column" } else { "Add" });
         widgets::name(&button, &format!("Add to {}", spot.label));
         if picks_column && !self.columns(false).is_empty() {
             return self.column_menu(&button, taken).map(Some);
         }
-        button.clicked().then(|| {
-            widgets::focus_when_shown(ui, self.id_of(&spot.below(count, count, String::new())));
-            None
-        })
+        button.clicked().then_some(None)
     }
 
     /// Lays out `count` items, each with a grip to drag it by and a button that removes it.

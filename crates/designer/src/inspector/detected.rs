@@ -24,33 +24,32 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
         .into_iter()
         .filter(|(_, value)| !scalar_text(value).is_empty() && *value != false)
         .collect();
-    if found.is_empty() {
+    let has_types = !entry.step.settings["types"].is_null();
+    if found.is_empty() && !(has_types && step.is_sound) {
         return;
     }
     let tokens = tokens(ui);
-    let unpinned: Map<String, Value> =
-        found.clone().into_iter().filter(|(name, value)| entry.step.settings[name] != *value).collect();
     Frame::new().fill(tokens.sunken).stroke(tokens.hairline()).corner_radius(8).inner_margin(10).show(ui, |ui| {
         ui.spacing_mut().item_spacing.y = 3.0;
         widgets::row(ui, |ui| {
-            ui.label(text::strong(if unpinned.is_empty() { "Pinned" } else { "Detected" }));
+            ui.label(text::strong(if found.is_empty() { "Types are pinned" } else { "Detected" }));
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-                let (icon, label, help, values) = match unpinned.is_empty() {
+                let (icon, label, help, edit) = match found.is_empty() {
                     true => (
                         icons::PUSH_PIN_SLASH,
                         "Unpin",
-                        "Detect these again in each file.",
-                        found.keys().map(|name| (name.clone(), Value::Null)).collect(),
+                        "Guess the types again in each file.",
+                        Edit::setting(&entry.name, "types", Value::Null),
                     ),
                     false => (
                         icons::PUSH_PIN,
                         "Pin",
                         "Write these into the graph, so that tomorrow's file cannot change them.",
-                        unpinned.clone(),
+                        Edit::Configure { step: entry.name.clone(), values: found.clone() },
                     ),
                 };
                 if widgets::button(ui, Emphasis::Normal, icon, label).on_hover_text(help).clicked() {
-                    actions.push(Edit::Configure { step: entry.name.clone(), values }.into());
+                    actions.push(edit.into());
                 }
             });
         });
@@ -64,8 +63,10 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
         }
     });
     let rows = tab.previews.get(&tab.analysis, &entry.name, Extent::Sample).and_then(|preview| preview.output(""));
-    let money =
-        rows.filter(|_| found.contains_key("types")).map(|output| money_columns(&output.rows)).unwrap_or_default();
+    let money = rows
+        .filter(|_| has_types || found.contains_key("types"))
+        .map(|output| money_columns(&output.rows))
+        .unwrap_or_default();
     if !money.is_empty() {
         widgets::callout(ui, tokens.accent, |ui| {
             let verb = if money.len() == 1 { "looks" } else { "look" };

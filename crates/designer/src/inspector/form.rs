@@ -2,7 +2,7 @@
 //! null for one that is taken away.
 
 use arrow::datatypes::FieldRef;
-use egui::{Align, Id, Layout, Response, RichText, Ui};
+use egui::{CursorIcon, Id, Label, Response, RichText, Sense, TextFormat, Ui};
 use penstock_base::{ColumnType, Diagnostic, types};
 use penstock_graph::ron::{Field, Shape, TextKind, Variant};
 use serde_json::{Map, Value};
@@ -39,6 +39,10 @@ pub struct Spot {
 }
 
 impl Spot {
+    fn is_item_of(&self, setting: &str) -> bool {
+        self.path.len() == 2 && self.path[0] == setting
+    }
+
     pub fn of_field(&self, field: &Field) -> Self {
         self.below(&field.name, Id::new(&field.name).value() as usize, text::title(&field.name))
     }
@@ -74,7 +78,12 @@ impl<'a> Form<'a> {
             let changed = if field.shape == Shape::Boolean && !shown.is_string() {
                 widgets::switch_row(ui, &label, *shown == true).clicked().then(|| Value::Bool(*shown != true))
             } else {
-                ui.label(RichText::new(label).font(fonts::small_strong()).size(12.0));
+                ui.horizontal(|ui| {
+                    ui.label(RichText::new(label).font(fonts::small_strong()).size(12.0));
+                    if field.required && value.is_null() {
+                        ui.label(RichText::new("Required").small().color(tokens(ui).danger));
+                    }
+                });
                 self.value(ui, &spot, &field.shape, shown)
             };
             // A setting that is merely not filled in yet says so by being marked.
@@ -98,6 +107,15 @@ impl<'a> Form<'a> {
             Shape::Optional(inner) => self.optional(ui, spot, inner, value),
             Shape::Boolean if !value.is_string() => {
                 widgets::switch(ui, &spot.label, *value == true).clicked().then(|| Value::Bool(*value != true))
+            }
+            Shape::Text(TextKind::Column) if spot.is_item_of("by") => {
+                self.sort_key(ui, spot, &scalar_text(value)).map(Value::from)
+            }
+            Shape::Text(TextKind::Column)
+                if spot.is_item_of("on")
+                    && matches!(self.inputs, [left, right] if !left.is_empty() && !right.is_empty()) =>
+            {
+                self.key_pair(ui, spot, &scalar_text(value)).map(Value::from)
             }
             Shape::Text(kind) => self.text(ui, spot, *kind, &scalar_text(value)).changed.map(Value::from),
             Shape::Choice(variants) => self.choice(ui, spot, variants, value, false),
@@ -195,9 +213,7 @@ impl<'a> Form<'a> {
                     None
                 }
             };
-            if picked.is_some() {
-                (edited.changed, edited.finished) = (picked.clone(), picked);
-            }
+            edited.changed = picked.or(edited.changed);
             edited
         });
         row.inner
@@ -320,17 +336,16 @@ impl<'a> Form<'a> {
 pub fn help(ui: &mut Ui, id: Id, help: &str) {
     let (id, summary) = (id.with("help"), text::summary(help));
     let is_open = ui.data(|data| data.get_temp(id)).unwrap_or(false);
-    if !help.is_empty() {
-        text::help(ui, if is_open { help } else { summary });
+    if summary == help {
+        if !help.is_empty() {
+            text::help(ui, help);
+        }
+        return;
     }
-    if summary != help
-        && ui
-            .with_layout(Layout::top_down(Align::Min), |ui| {
-                ui.link(RichText::new(if is_open { "Less" } else { "More" }).small())
-            })
-            .inner
-            .clicked()
-    {
+    let mut job = text::marked(ui, if is_open { help } else { summary }, fonts::small(), tokens(ui).text_muted);
+    let link = TextFormat { color: tokens(ui).accent, ..job.sections[0].format.clone() };
+    job.append(if is_open { " Less" } else { " More" }, 0.0, link);
+    if ui.add(Label::new(job).wrap().sense(Sense::CLICK)).on_hover_cursor(CursorIcon::PointingHand).clicked() {
         ui.data_mut(|data| data.insert_temp(id, !is_open));
     }
 }
@@ -357,10 +372,7 @@ fn with_column(text: &str, picked: &str, columns: &[FieldRef]) -> String {
         .iter()
         .filter_map(|field| text.strip_prefix(field.name().as_str()))
         .filter(|rest| rest.is_empty() || rest.starts_with(' '));
-    match text.split_once('=') {
-        Some((left, right)) if right.trim().is_empty() => format!("{} = {picked}", left.trim()),
-        _ => format!("{picked}{}", rests.min_by_key(|rest| rest.len()).unwrap_or("")),
-    }
+    format!("{picked}{}", rests.min_by_key(|rest| rest.len()).unwrap_or(""))
 }
 
 /// What a new item of this shape starts as.

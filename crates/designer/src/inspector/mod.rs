@@ -4,6 +4,7 @@ mod collections;
 mod detected;
 pub mod form;
 mod graph;
+mod keys;
 mod step;
 
 use egui::{Frame, Id, Margin, ScrollArea, Ui};
@@ -21,6 +22,7 @@ pub use graph::run_settings;
 pub use step::focus_first_setting;
 
 pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
+    step::finish_renaming(ui, tab, actions);
     let Selection { steps, notes, wire } = &tab.selection;
     ScrollArea::vertical().id_salt((tab.id, steps.first(), notes.first())).auto_shrink(false).show(ui, |ui| {
         Frame::new().inner_margin(Margin::symmetric(16, 14)).show(ui, |ui| {

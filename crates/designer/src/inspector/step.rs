@@ -20,7 +20,7 @@ const MOST_OPEN_SETTINGS: usize = 6;
 
 pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
     let id = Id::new((tab.id, &entry.name));
-    header(ui, id, entry, actions);
+    header(ui, entry);
     let shape = kind_shape(&entry.step.kind);
     let fields = shape.and_then(|kind| kind.payload.as_ref()).map_or(&[][..], Shape::fields);
     shape.iter().for_each(|kind| super::form::help(ui, id, &kind.help));
@@ -33,19 +33,15 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
     let found = tab.analysis.problems.iter().chain(preview.and_then(|preview| preview.error.as_ref()));
     let problems: Vec<&Diagnostic> = found.filter(|problem| problem.step.as_ref() == Some(&entry.name)).collect();
     let has_field = |problem: &Diagnostic| fields.iter().any(|field| problem.setting.first() == Some(&field.name));
-    for problem in problems.iter().filter(|problem| !has_field(problem)) {
+    let (errors, remarks): (Vec<&Diagnostic>, Vec<_>) =
+        problems.iter().filter(|problem| !has_field(problem)).partition(|problem| problem.is_error());
+    for problem in errors {
         widgets::problem(ui, problem);
         if let Some(name) = problem.setting.first().filter(|name| entry.step.settings.get(name).is_some())
             && widgets::button(ui, Emphasis::Quiet, icons::TRASH, &format!("Remove {name}")).clicked()
         {
             actions.push(Edit::setting(&entry.name, name, Value::Null).into());
         }
-    }
-    let rejected = Wire { step: entry.name.clone(), port: "rejected".to_owned() };
-    if let Some(output) = preview.and_then(|preview| preview.output(&rejected.port)).filter(|output| output.count > 0)
-        && !tab.graph().steps.iter().any(|entry| entry.from.contains(&rejected))
-    {
-        unclaimed_rejects(ui, tab, rejected, output.count, actions);
     }
     widgets::rule(ui);
 
@@ -69,7 +65,14 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
         }
     };
     show(ui, &fields[..open], actions);
+    let rejected = Wire { step: entry.name.clone(), port: "rejected".to_owned() };
+    if let Some(output) = preview.and_then(|preview| preview.output(&rejected.port)).filter(|output| output.count > 0)
+        && !tab.graph().steps.iter().any(|entry| entry.from.contains(&rejected))
+    {
+        unclaimed_rejects(ui, tab, rejected, output.count, actions);
+    }
     detected::ui(ui, tab, entry, actions);
+    remarks.into_iter().for_each(|remark| widgets::problem(ui, remark));
     let hidden = &fields[open..];
     let set = hidden.iter().filter(|field| !entry.step.settings[&field.name].is_null()).count();
     let is_at_fault = problems
@@ -118,15 +121,40 @@ fn columns(tab: &Tab, entry: &StepEntry, own: bool) -> Vec<Vec<FieldRef>> {
     }
 }
 
-fn header(ui: &mut Ui, id: Id, entry: &StepEntry, actions: &mut Actions) {
+/// A step's name as it is being typed.
+#[derive(Clone, Default)]
+struct Renaming {
+    old: String,
+    new: String,
+}
+
+fn name_field() -> Id {
+    Id::new("step name")
+}
+
+/// Takes the new name once its field is left, by when another step may be selected.
+pub fn finish_renaming(ui: &Ui, tab: &Tab, actions: &mut Actions) {
+    let is_going_on = |typed: &Renaming| {
+        tab.selection.only_step() == Some(&typed.old) && ui.memory(|memory| memory.has_focus(name_field()))
+    };
+    if let Some(Renaming { old, new }) = ui.data(|data| data.get_temp(name_field())).filter(|typed| !is_going_on(typed))
+    {
+        ui.data_mut(|data| data.remove::<Renaming>(name_field()));
+        let is_wanted = tab.graph().step(&old).is_some() && !ui.input(|input| input.key_pressed(egui::Key::Escape));
+        actions.extend(is_wanted.then(|| Edit::Rename { old, new: new.trim().to_owned() }.into()));
+    }
+}
+
+fn header(ui: &mut Ui, entry: &StepEntry) {
     let tokens = tokens(ui);
     ui.horizontal(|ui| {
         let (icon, _) = ui.allocate_exact_size(Vec2::splat(38.0), Sense::hover());
         widgets::paint_step_icon(ui.painter(), icon, &entry.step.kind);
         ui.vertical(|ui| {
             ui.spacing_mut().item_spacing.y = 0.0;
-            let field = id.with("name");
-            let mut name = ui.data_mut(|data| data.remove_temp(field)).unwrap_or_else(|| entry.name.clone());
+            let field = name_field();
+            let mut name =
+                ui.data(|data| data.get_temp::<Renaming>(field)).map_or_else(|| entry.name.clone(), |typed| typed.new);
             let is_hovered = ui.read_response(field).is_some_and(|response| response.hovered());
             let border = if ui.memory(|memory| memory.has_focus(field)) {
                 tokens.accent
@@ -145,10 +173,8 @@ fn header(ui: &mut Ui, id: Id, entry: &StepEntry, actions: &mut Actions) {
                     .desired_width(ui.available_width()),
             );
             widgets::name(&response, "Step name");
-            if response.has_focus() {
-                ui.data_mut(|data| data.insert_temp(field, name));
-            } else if name.trim() != entry.name && !ui.input(|input| input.key_pressed(egui::Key::Escape)) {
-                actions.push(Edit::Rename { old: entry.name.clone(), new: name.trim().to_owned() }.into());
+            if response.changed() {
+                ui.data_mut(|data| data.insert_temp(field, Renaming { old: entry.name.clone(), new: name }));
             }
             ui.horizontal(|ui| {
                 ui.add_space(4.0);

@@ -24,8 +24,11 @@ pub fn title(name: &str) -> String {
     sentence(&spaced.split(' ').map(initialism).collect::<Vec<_>>().join(" "))
 }
 
-/// With a capital first letter.
+/// With a capital first letter, unless it begins with the name of a file.
 pub fn sentence(text: &str) -> String {
+    if text.split(' ').next().is_some_and(|word| word.trim_end_matches('.').contains(['.', '/', '_'])) {
+        return text.to_owned();
+    }
     let mut characters = text.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }

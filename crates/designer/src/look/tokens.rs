@@ -98,7 +98,7 @@ static DARK: Tokens = Tokens {
     field: rgb(0x12151c),
     sunken: rgb(0x1d222b),
     hover: rgb(0x2a303c),
-    border: rgb(0x292f3a),
+    border: rgb(0x2d3440),
     border_strong: rgb(0x3a4251),
     text: rgb(0xe5e8ee),
     text_muted: rgb(0x9ca5b5),
@@ -196,8 +196,16 @@ fn apply(tokens: &Tokens, style: &mut Style) {
     spacing.tooltip_width = 340.0;
     spacing.combo_height = 320.0;
     spacing.extra_text_line_spacing = 2.0;
-    spacing.scroll =
-        ScrollStyle { bar_width: 8.0, floating_width: 4.0, dormant_handle_opacity: 0.25, ..ScrollStyle::floating() };
+    spacing.scroll = ScrollStyle {
+        bar_width: 8.0,
+        floating_width: 4.0,
+        dormant_handle_opacity: 0.12,
+        active_handle_opacity: 0.22,
+        interact_handle_opacity: 0.4,
+        active_background_opacity: 0.0,
+        interact_background_opacity: 0.0,
+        ..ScrollStyle::floating()
+    };
 
     let visuals = &mut style.visuals;
     let widget = |fill, border| WidgetVisuals {

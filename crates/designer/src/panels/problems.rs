@@ -57,7 +57,10 @@ pub fn entry(ui: &mut Ui, problem: &Diagnostic, actions: &mut Actions) {
                         .font(fonts::icon(15.0))
                         .color(tokens.severity(problem.severity)),
                 );
-                problem.step.iter().for_each(|step| _ = ui.label(text::strong(step)));
+                if let Some(step) = &problem.step {
+                    ui.label(text::strong(step));
+                    ui.add_space(6.0);
+                }
                 ui.vertical(|ui| {
                     ui.spacing_mut().item_spacing.y = 2.0;
                     let place = problem.place.iter().map(|place| format!("{place}: ")).collect::<String>();

@@ -2,14 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use egui::{Pos2, Vec2, pos2, vec2};
+use egui::{Pos2, Vec2, pos2};
 use indexmap::IndexMap;
 use penstock_base::Result;
-use penstock_graph::{Graph, Mode, Note, StepEntry, StepSettings, Wire};
+use penstock_graph::ron::{Shape, TextKind};
+use penstock_graph::{Graph, Mode, Note, StepEntry, StepSettings, Wire, kind_shape};
 use serde_json::{Map, Value};
 
 use super::placement::{self, CARD, STRIDE, point, stored};
+use super::settings;
+use crate::code;
 use crate::look::text;
+
+/// What a new step's code starts as: it passes every row on.
+const DS2_OUTLINE: &str = "data out;\n  method run();\n    set in;\n  end;\nenddata;";
 
 #[derive(Clone, Debug)]
 pub enum Edit {
@@ -131,10 +137,7 @@ impl Edit {
                 notes.into_iter().for_each(|(index, at)| graph.notes[index].at = stored(at));
             }
             Self::Arrange => placement::arrange(graph),
-            Self::Rename { old, new } => {
-                graph.rename_step(&old, &new)?;
-                return Ok(Some(Selection::step(&new)));
-            }
+            Self::Rename { old, new } => rename(graph, &old, &new)?,
             Self::Configure { step, values } => each(graph, [&step], |entry| configure(entry, &values)),
             Self::SetMode { steps, mode } => each(graph, &steps, |entry| entry.mode = mode),
             Self::SetOff { steps, off } => each(graph, &steps, |entry| entry.off = off),
@@ -216,6 +219,17 @@ impl Selection {
     }
 }
 
+/// A query calls its inputs by their steps' names.
+fn rename(graph: &mut Graph, old: &str, new: &str) -> Result<()> {
+    graph.rename_step(old, new)?;
+    for entry in graph.steps.iter_mut().filter(|entry| entry.from.iter().any(|wire| wire.step == new)) {
+        settings::rewrite(&mut entry.step, |setting| {
+            (setting.kind == TextKind::Sql).then(|| code::rename_table(&setting.text, old, new))
+        });
+    }
+    Ok(())
+}
+
 fn each<'a>(graph: &mut Graph, steps: impl IntoIterator<Item = &'a String>, mut change: impl FnMut(&mut StepEntry)) {
     for step in steps {
         graph.step_mut(step).into_iter().for_each(&mut change);
@@ -230,8 +244,14 @@ fn configure(entry: &mut StepEntry, values: &Map<String, Value>) {
     entry.step.settings = settings.into();
 }
 
-fn add(graph: &mut Graph, step: StepSettings, at: Pos2, attach: Attach) -> Result<Selection> {
+fn add(graph: &mut Graph, mut step: StepSettings, at: Pos2, attach: Attach) -> Result<Selection> {
     let kind = penstock_steps::kind(&step.kind);
+    let fields = kind_shape(&step.kind).and_then(|kind| kind.payload.as_ref()).map_or(&[][..], Shape::fields);
+    if let Some(code) =
+        fields.iter().find(|field| field.shape == Shape::Text(TextKind::Ds2) && step.settings[&field.name].is_null())
+    {
+        step.settings[&code.name] = DS2_OUTLINE.into();
+    }
     let name = graph.unused_step_name(&suggested_name(&step));
     graph.steps.push(StepEntry::new(&name, step));
     graph.layout.insert(name.clone(), stored(at));
@@ -300,7 +320,7 @@ fn paste(graph: &mut Graph, mut fragment: Graph, at: Pos2) -> Selection {
             .get(&wire.step)
             .map_or_else(Wire::default, |name| Wire { step: name.clone(), port: wire.port.clone() });
     }
-    fragment.notes.iter_mut().for_each(|note| note.at = stored(point(note.at) + vec2(shift.x, shift.y)));
+    fragment.notes.iter_mut().for_each(|note| note.at = stored(point(note.at) + shift));
     let notes = (graph.notes.len()..graph.notes.len() + fragment.notes.len()).collect();
     graph.notes.extend(fragment.notes);
     fragment.params.into_iter().for_each(|(name, param)| _ = graph.params.entry(name).or_insert(param));

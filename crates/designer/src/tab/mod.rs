@@ -67,11 +67,14 @@ pub struct Tab {
 }
 
 /// What there is to show of the viewed output.
+#[derive(Clone, Copy)]
 pub struct Shown<'a> {
     pub wire: &'a Wire,
     pub preview: Option<&'a Arc<Preview>>,
-    /// Whether `preview` is from before the last edit.
+    /// Whether `preview` is not the viewed output as it is now.
     pub is_stale: bool,
+    /// Whether `wire` is an earlier one, which stands in for a step that has never given rows.
+    pub is_stand_in: bool,
     /// Why there are no current rows, and will be none.
     pub obstacle: Option<&'a Diagnostic>,
     pub is_working: bool,
@@ -136,6 +139,7 @@ impl Tab {
     /// Edits that are typed into one field, one after another, are undone together.
     pub fn edit(&mut self, edit: Edit, typed_in: Option<Id>) -> Result<()> {
         let configured = if let Edit::Configure { step, .. } = &edit { Some(step.clone()) } else { None };
+        let renamed = if let Edit::Rename { old, new } = &edit { Some((old.clone(), new.clone())) } else { None };
         let mut outcome = Ok(None);
         let document = self.document.edited(|graph| {
             if edit.disturbs_layout() {
@@ -161,6 +165,12 @@ impl Tab {
                 }
             }
             self.undo.remember(self.document.clone(), self.selection.clone(), typed_in);
+            if let Some((old, new)) = renamed {
+                self.viewed.iter_mut().filter(|wire| wire.step == old).for_each(|wire| wire.step.clone_from(&new));
+                if self.selection.steps.remove(&old) {
+                    self.selection.steps.insert(new);
+                }
+            }
             self.show(document);
         }
         selection.into_iter().for_each(|selection| self.select(selection));
@@ -214,7 +224,7 @@ impl Tab {
         Some(entry.from.first().filter(|wire| is_sink && wire.is_connected()).unwrap_or(viewed))
     }
 
-    pub fn shown(&self) -> Option<Shown<'_>> {
+    pub fn shown<'a>(&'a self) -> Option<Shown<'a>> {
         let wire = self.source_of_view()?;
         let current = self.previews.get(&self.analysis, &wire.step, self.extent);
         let is_unsound = self.analysis.steps.get(&wire.step).is_none_or(|step| !step.is_sound);
@@ -228,12 +238,19 @@ impl Tab {
         let obstacle = if is_unsound { in_the_way() } else { current.and_then(|preview| preview.error.as_ref()) };
         let good = current.filter(|preview| preview.error.is_none());
         let is_working = self.is_checking() || !is_unsound && current.is_none();
-        Some(Shown {
-            wire,
-            preview: good.or(self.previews.last_good(&wire.step)),
-            is_stale: good.is_none(),
-            obstacle,
-            is_working,
+        let preview = good.or(self.previews.last_good(&wire.step));
+        let shown = Shown { wire, preview, is_stale: good.is_none(), is_stand_in: false, obstacle, is_working };
+        let earlier = std::iter::successors(Some(wire), |wire| self.graph().step(&wire.step)?.from.first());
+        let with_rows = |wire: &'a Wire| {
+            let preview = self.previews.get(&self.analysis, &wire.step, Extent::Sample)?;
+            preview.error.is_none().then_some(Shown { wire, preview: Some(preview), is_stand_in: true, ..shown })
+        };
+        // A graph that is opened from a file may loop.
+        let stand_in = || earlier.take(self.graph().steps.len()).skip(1).find_map(with_rows);
+        Some(if preview.is_none() && (obstacle.is_some() || self.is_checking()) {
+            stand_in().unwrap_or(shown)
+        } else {
+            shown
         })
     }
 

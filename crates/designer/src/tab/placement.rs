@@ -8,12 +8,12 @@ use penstock_graph::{Graph, Note};
 
 pub const CARD: Vec2 = vec2(184.0, 56.0);
 /// From one card to the next, with room between them for a count of rows.
-pub const STRIDE: Vec2 = vec2(272.0, 104.0);
+pub const STRIDE: Vec2 = vec2(280.0, 104.0);
 pub const GRID: f32 = 8.0;
 const COLUMNS_PER_LINE: usize = 4;
 const MOST_LINES: usize = 3;
 /// Between the lines of a folded graph, where the wires run back.
-pub const LINE_GAP: f32 = 80.0;
+pub const LINE_GAP: f32 = 88.0;
 /// Between a frame and the cards in it. The top has its title too.
 const FRAME_MARGIN: f32 = 24.0;
 

@@ -10,6 +10,7 @@ fn every_step_has_a_form_with_each_of_its_settings() {
     for kind in penstock_steps::KINDS {
         user.select("orders");
         user.click(&format!("Add {}", text::title(kind.name)));
+        user.press(Key::Escape);
         let added = user.tab().document.text().to_owned();
         if user.sees("More settings") {
             user.click("More settings");
@@ -26,6 +27,7 @@ fn every_step_has_a_form_with_each_of_its_settings() {
                     user.click("town");
                 }
                 assert!(user.sees(&format!("Remove {label} 1")), "nothing was added to {label} of {}", kind.name);
+                user.press(Key::Escape);
             }
         }
         while user.tab().is_dirty() {
@@ -104,4 +106,14 @@ fn cells_from_a_spreadsheet_are_pasted_into_a_table() {
     user.harness.event(Event::Paste("7\t2\n007\t\n".to_owned()));
     user.settle();
     assert_eq!(user.settings("typed")["rows"], json!([["7", 2], ["007", null]]));
+}
+
+#[test]
+fn the_keys_of_a_join_are_picked_from_each_side() {
+    let zones = r#"(name: "zones", step: Rows(columns: {"city": "text", "zone": "integer"}, rows: [["Århus", 8]]))"#;
+    let mut user = User::with_steps(&[READ, zones, r#"(name: "both", from: ["orders", "zones"], step: Join())"#]);
+    user.select("both");
+    ["Add to On", "town", "On 1 right", "city"].into_iter().for_each(|control| user.click(control));
+    assert_eq!(user.settings("both")["on"], json!(["town = city"]));
+    assert_eq!(user.column("zone"), ["8", "8"]);
 }

@@ -70,14 +70,14 @@ impl User {
     /// Draws frames until no work is left in the background.
     fn settle(&mut self) {
         let (began, mut quiet_frames) = (Instant::now(), 0);
-        while quiet_frames < 2 {
-            while !self.harness.state().is_idle() {
-                assert!(began.elapsed() < PATIENCE, "the background work never ended");
-                std::thread::sleep(Duration::from_millis(1));
-                quiet_frames = 0;
-            }
+        while quiet_frames < 3 {
+            assert!(began.elapsed() < PATIENCE, "the background work never ended");
             self.harness.step();
-            quiet_frames = if self.harness.state().is_idle() { quiet_frames + 1 } else { 0 };
+            quiet_frames += 1;
+            if !self.harness.state().is_idle() {
+                quiet_frames = 0;
+                std::thread::sleep(Duration::from_millis(5));
+            }
         }
     }
 
@@ -141,6 +141,8 @@ impl User {
     }
 
     fn click(&mut self, label: &str) {
+        self.control(label).scroll_to_me();
+        self.harness.run_steps(4);
         self.control(label).click();
         self.settle();
     }
@@ -236,6 +238,19 @@ impl User {
     }
 }
 
+/// Says what was on the screen when a test failed.
+impl Drop for User {
+    fn drop(&mut self) {
+        for open in self.harness.state().open.iter().filter(|_| std::thread::panicking()) {
+            println!(
+                "{}{:?}",
+                open.tab.document.text(),
+                open.tab.analysis.problems.iter().map(|problem| problem.headline()).collect::<Vec<_>>()
+            );
+        }
+    }
+}
+
 #[test]
 fn a_word_count_is_built_undone_saved_and_run() {
     let mut user = User::with_files(&[("words.txt", "to be or\nnot to be\nto\n")]);
@@ -271,7 +286,7 @@ fn a_word_count_is_built_undone_saved_and_run() {
     user.drag_from_palette("Sort", user.near("group by", CARD.x + 44.0, CARD.y / 2.0));
     user.click("Add to By");
     user.click("times");
-    user.fill("By 1", "times desc");
+    user.click("Reverse By 1");
     assert_eq!(
         user.wiring(),
         ["read()", "split to rows(read)", "group by(split to rows)", "write(sort)", "sort(group by)"]
@@ -306,7 +321,7 @@ fn every_example_opens_and_shows_rows() {
     assert!(!super::examples::EXAMPLES.is_empty());
     for example in super::examples::EXAMPLES.iter() {
         user.click(&example.title);
-        assert!(!user.tab().analysis.problems.iter().any(|problem| problem.is_error()), "{}", example.title);
+        assert_eq!(user.tab().analysis.problems.iter().find(|problem| problem.is_error()), None, "{}", example.title);
         assert!(user.sees("Table of"), "{}", example.title);
         user.shortcut(Command::Close);
     }

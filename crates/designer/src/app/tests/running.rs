@@ -47,17 +47,20 @@ fn a_failed_run_lists_its_problem_and_is_compared_with_a_good_one() {
     user.click("Compare with");
     let first = user.harness.state().history().unwrap().runs(None).last().unwrap().started();
     user.click(&first);
-    assert!(user.sees("save, 0, −4"));
+    assert!(user.sees("orders, 4, same"));
 }
 
 #[test]
 fn stop_ends_a_run_and_nothing_is_written() {
-    let rows: String = (0..300).map(|row| format!("{row}\n")).collect();
+    // None of the rows of a sample gets as far as the joins.
+    let late = r#"(name: "late", from: ["orders"], step: Filter(keep: "n >= 10000"))"#;
+    let rows: String = (0..10_400).map(|row| format!("{row}\n")).collect();
     let cross =
-        |name: &str, left: &str| format!(r#"(name: "{name}", from: ["{left}", "orders"], step: Join(kind: Cross))"#);
+        |name: &str, left: &str| format!(r#"(name: "{name}", from: ["{left}", "late"], step: Join(kind: Cross))"#);
     let steps = [
         READ,
-        &cross("a", "orders"),
+        late,
+        &cross("a", "late"),
         &cross("b", "a"),
         &cross("c", "b"),
         r#"(name: "priced", from: ["c"], step: Filter(keep: "n + n_2 + n_3 + n_4 < 0"))"#,

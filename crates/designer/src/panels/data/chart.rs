@@ -1,5 +1,6 @@
 //! A quick look at two columns: as bars, a line or points.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
@@ -11,10 +12,10 @@ use penstock_base::{Cancel, Result, words};
 use super::sheet::{Sheet, SheetKey};
 use super::statistics::{self, date_text, is_continuous, is_dated, number_text};
 use crate::jobs::Derived;
-use crate::look::{icons, text, tokens, widgets};
+use crate::look::{fonts, icons, text, tokens, widgets};
 use crate::tab::Tab;
 
-const MOST_BARS: usize = 30;
+const MOST_BARS: usize = 16;
 const MOST_POINTS: usize = 5000;
 
 #[derive(Default)]
@@ -55,7 +56,7 @@ struct Series {
 impl Chart {
     pub fn ui(&mut self, ui: &mut Ui, tab: &Tab, sheet: &Arc<Sheet>) {
         let schema = &sheet.rows.schema;
-        let plan = self.plan(schema);
+        let plan = self.plan(sheet);
         Panel::left("chart settings")
             .resizable(false)
             .exact_size(236.0)
@@ -83,7 +84,8 @@ impl Chart {
     }
 
     /// The user's columns where they suit the kind of chart, and else the likeliest.
-    fn plan(&self, schema: &Schema) -> Option<Plan> {
+    fn plan(&self, sheet: &Sheet) -> Option<Plan> {
+        let schema = &sheet.rows.schema;
         let types = || schema.fields().iter().map(|field| field.data_type()).enumerate();
         let chosen = |name: &Option<String>| schema.index_of(name.as_ref()?).ok();
         let is_likely = |data_type: &DataType| {
@@ -95,7 +97,7 @@ impl Chart {
         };
         let likely = types()
             .filter(|(_, data_type)| self.suits_x(data_type))
-            .min_by_key(|(_, data_type)| !is_likely(data_type))
+            .min_by_key(|(index, data_type)| (!is_likely(data_type), self.kind == Kind::Bar && !repeats(sheet, *index)))
             .map(|(index, _)| index);
         let x = chosen(&self.x).filter(|&x| self.suits_x(schema.field(x).data_type())).or(likely)?;
         let last_number =
@@ -150,6 +152,12 @@ impl Chart {
     }
 }
 
+/// Whether a column's first values are a few that come again and again, as categories do.
+fn repeats(sheet: &Sheet, column: usize) -> bool {
+    let rows = sheet.row_count().min(2 * MOST_BARS);
+    (2..=rows / 2).contains(&(0..rows).map(|row| sheet.text(row, column)).collect::<HashSet<_>>().len())
+}
+
 impl Series {
     fn of(sheet: &Sheet, plan: Plan, cancel: &Cancel) -> Result<Self> {
         let ys = plan.y.map_or_else(|| Ok(vec![1.0; sheet.row_count()]), |y| statistics::numbers(sheet, y))?;
@@ -199,25 +207,29 @@ impl Series {
                 },
             );
         }
-        let letters = ((ui.available_width() / self.points.len().max(1) as f32 / 7.0) as usize).max(3);
+        let letters = (((ui.available_width() * 0.9 - 60.0) / self.points.len().max(1) as f32 / 7.5) as usize).max(2);
         let x_text = |x: f64| match self.labels.get(x as usize) {
-            Some(label) if x >= 0.0 && x.fract() == 0.0 => label.chars().take(letters).collect(),
+            Some(label) if label.chars().count() > letters => label.chars().take(letters - 1).chain(['…']).collect(),
+            Some(label) => label.clone(),
             _ if is_bar => String::new(),
             _ if self.is_dated => date_text(x),
             _ => number_text(x),
         };
-        ui.style_mut().override_font_id = Some(crate::look::fonts::small());
+        ui.style_mut().text_styles.insert(egui::TextStyle::Body, fonts::small());
         ui.visuals_mut().override_text_color = Some(tokens.text_muted);
         let mut plot = Plot::new(("chart", self.plan, self.total))
             .show_background(false)
             .show_grid([!is_bar, true])
-            .grid_color(tokens.border_strong)
+            .grid_color(tokens.border)
             .show_crosshair(false)
             .allow_scroll(false);
         plot = plot
             .x_axis_formatter(|mark, _| x_text(mark.value))
             .y_axis_formatter(|mark, _| number_text(mark.value))
             .y_axis_min_width(48.0);
+        plot = plot
+            .y_grid_spacer(|input| round_marks(input.bounds, 5.0))
+            .x_grid_spacer(|input| round_marks(input.bounds, 9.0));
         if is_bar {
             let marks = |_| self.points.iter().map(|point| GridMark { value: point[0], step_size: 100.0 }).collect();
             plot = plot.x_grid_spacer(marks).allow_drag(false).allow_zoom(false).show_x(false).show_y(false);
@@ -243,4 +255,15 @@ impl Series {
         });
         widgets::name(&shown.response, &format!("Chart of {}", words::count(self.points.len() as u64, "value")));
     }
+}
+
+/// At most `most` round numbers between the bounds. All are of one weight, or the plot would fade some.
+fn round_marks((least, greatest): (f64, f64), most: f64) -> Vec<GridMark> {
+    let rough = (greatest - least) / most;
+    let power = 10_f64.powf(rough.log10().floor());
+    let Some(step) = [1.0, 2.0, 5.0, 10.0].map(|digit| digit * power).into_iter().find(|step| *step >= rough) else {
+        return Vec::new();
+    };
+    let values = (0..=most as u32).map(|count| ((least / step).ceil() + f64::from(count)) * step);
+    values.filter(|value| *value <= greatest).map(|value| GridMark { value, step_size: greatest - least }).collect()
 }

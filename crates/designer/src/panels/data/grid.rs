@@ -35,6 +35,9 @@ pub struct Grid {
     pub(super) sort: Option<(String, bool)>,
     first_row: f64,
     left: f32,
+    /// How many columns the step adds to those of its input, and the one to scroll to when that changes.
+    added: usize,
+    to_reveal: Option<usize>,
     /// By name, where the user has dragged one.
     dragged_widths: HashMap<String, f32>,
     fitted_widths: (Option<SheetKey>, Vec<f32>),
@@ -114,6 +117,10 @@ impl Grid {
             .chain(widths.scan(0.0, |edge, width| Some(*edge + width).inspect(|next| *edge = *next)))
             .collect();
 
+        if let Some(column) = self.to_reveal.take() {
+            self.left = self.left.max(edges[column + 1] + 2.0 * BAR_WIDTH - body.width());
+        }
+
         let response = ui.interact(body, Self::id(), Sense::click_and_drag());
         response.widget_info(|| {
             WidgetInfo::labeled(
@@ -150,6 +157,13 @@ impl Grid {
     fn follow(&mut self, ui: &Ui, tab: &Tab, wire: &Wire, sheet: &Arc<Sheet>, search: &str) -> Shown {
         if self.wire != *wire {
             (self.wire, self.sort, self.selection, self.first_row, self.left) = (wire.clone(), None, None, 0.0, 0.0);
+            self.added = 0;
+        }
+        let added: Vec<usize> = (0..sheet.column_count())
+            .filter(|&column| is_added(tab, wire, sheet.rows.schema.field(column).name()))
+            .collect();
+        if std::mem::replace(&mut self.added, added.len()) < added.len() && added.len() < sheet.column_count() {
+            self.to_reveal = added.get(2).or(added.last()).copied();
         }
         let key = SheetKey(sheet.clone());
         if self.fitted_widths.0.as_ref() != Some(&key) {
@@ -356,7 +370,7 @@ impl Grid {
             Align2::LEFT_CENTER,
             name,
             fonts::strong(),
-            tokens.text,
+            if is_added(tab, &self.wire, name) { tokens.accent } else { tokens.text },
             rect.width() - PADDING - 24.0,
         );
         paint_icon(&painter, at(6.0, 31.0), icons::of_type(field.data_type()), 12.0, tokens.text_faint);
@@ -428,6 +442,12 @@ impl Grid {
     }
 }
 
+/// Whether the step has an input, and that lacks the column.
+fn is_added(tab: &Tab, wire: &Wire, column: &str) -> bool {
+    let input = tab.analysis.steps.get(&wire.step).and_then(|step| step.inputs.first()?.as_ref());
+    input.is_some_and(|input| input.fields().iter().all(|field| field.name() != column))
+}
+
 pub fn describe_quality(Quality { valid, null, empty, rejected }: Quality) -> String {
     let parts = [(valid, "valid"), (null, "null"), (empty, "empty"), (rejected, "rejected")];
     parts
@@ -458,7 +478,7 @@ pub fn paint_quality(painter: &Painter, mut rect: Rect, quality: Quality) {
     }
 }
 
-/// A null is a faint word and empty text a pair of quotes. Spaces at either end, tabs and line breaks are shown.
+/// A null and empty text each get a faint word. Spaces at either end, tabs and line breaks are shown.
 fn paint_cell(painter: &Painter, rect: Rect, text: Option<&str>, is_number: bool) {
     let tokens = tokens(painter.ctx());
     let (at, anchor) = if is_number {
@@ -466,15 +486,16 @@ fn paint_cell(painter: &Painter, rect: Rect, text: Option<&str>, is_number: bool
     } else {
         (rect.left_center() + vec2(PADDING, 0.0), Align2::LEFT_CENTER)
     };
-    let Some(text) = text else {
-        let word = painter.text(
-            at + vec2(if is_number { -4.0 } else { 4.0 }, 0.0),
-            anchor,
-            "null",
-            fonts::small(),
-            tokens.text_faint,
-        );
-        painter.rect_filled(word.expand2(vec2(4.0, 1.0)), 4.0, tokens.text_faint.gamma_multiply(0.13));
+    let Some(text) = text.filter(|text| !text.is_empty()) else {
+        let inset = vec2(if is_number { -4.0 } else { 4.0 }, 0.0);
+        let word =
+            painter.text(at + inset, anchor, text.map_or("null", |_| "empty"), fonts::small(), tokens.text_faint);
+        let (fill, border) = if text.is_none() {
+            (tokens.text_faint.gamma_multiply(0.13), Stroke::NONE)
+        } else {
+            (egui::Color32::TRANSPARENT, tokens.hairline())
+        };
+        painter.rect(word.expand2(vec2(4.0, 1.0)), 4.0, fill, border, StrokeKind::Inside);
         return;
     };
     let text = &text[..text.floor_char_boundary(MOST_CHARACTERS)];
@@ -488,8 +509,7 @@ fn paint_cell(painter: &Painter, rect: Rect, text: Option<&str>, is_number: bool
         text.trim_matches(' ').replace('\n', "↵").replace('\t', "→"),
         "·".repeat(trail)
     );
-    let (visible, ink) = if text.is_empty() { ("“”", tokens.text_faint) } else { (&*visible, tokens.text) };
-    paint_text(painter, at, anchor, visible, fonts::body(), ink, rect.width() - 2.0 * PADDING + 2.0);
+    paint_text(painter, at, anchor, &visible, fonts::body(), tokens.text, rect.width() - 2.0 * PADDING + 2.0);
 }
 
 fn fitted_width(painter: &Painter, sheet: &Sheet, column: usize) -> f32 {

@@ -42,6 +42,9 @@ pub fn column(ui: &mut Ui, grid: &mut Grid, sheet: &Sheet, column: usize, action
     }
     widgets::rule(ui);
     let listed = as_setting(name);
+    add_step(ui, "Rename…", "Select", json!({"rename": {&listed: listed}}), actions);
+    add_step(ui, "Change its type…", "Select", json!({"retype": {&listed: "text"}}), actions);
+    add_step(ui, "Leave it out", "Select", json!({"drop": [listed]}), actions);
     add_step(ui, "Add a Sort", "Sort", json!({"by": [listed]}), actions);
     add_step(
         ui,

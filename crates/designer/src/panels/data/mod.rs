@@ -17,7 +17,7 @@ use super::View;
 use crate::action::{Action, Actions};
 use crate::command::Command;
 use crate::look::widgets::{self, Emphasis};
-use crate::look::{icons, text, tokens};
+use crate::look::{fonts, icons, text, tokens};
 use crate::tab::{Extent, Preview, SAMPLE_ROWS, Shown, Tab};
 pub use grid::Grid;
 use sheet::Sheet;
@@ -91,7 +91,7 @@ impl DataView {
                 ui.horizontal_centered(|ui| self.footer(ui, tab, &shown, preview, view, actions));
             },
         );
-        if shown.is_stale {
+        if shown.is_stale && !shown.is_stand_in {
             ui.multiply_opacity(0.45);
         }
         match view {
@@ -106,7 +106,7 @@ impl DataView {
         let (tokens, step) = (tokens(ui), &shown.wire.step);
         ui.spacing_mut().button_padding = egui::vec2(7.0, 2.0);
         ui.spacing_mut().interact_size.y = 20.0;
-        ui.label(RichText::new(step).font(crate::look::fonts::small_strong()));
+        ui.label(RichText::new(step).font(fonts::small_strong()));
         for output in preview
             .outputs
             .iter()
@@ -150,9 +150,10 @@ impl DataView {
         remarks.extend(join_summary(tab, step, preview).filter(|_| !shown.is_stale));
         ui.add(Label::new(text::muted(ui, remarks.join("  ·  ")).small()).truncate());
         if let Some(problem) = shown.obstacle {
-            let message = format!("{} Not up to date: {}", icons::WARNING_CIRCLE, problem.headline());
             ui.add_space(8.0);
-            ui.add(Label::new(RichText::new(message).small().color(tokens.danger)).truncate());
+            widgets::pill(ui, if shown.is_stand_in { "The rows going in" } else { "Out of date" }, tokens.warning);
+            let message = text::marked(ui, &text::sentence(&problem.headline()), fonts::small(), tokens.text_muted);
+            ui.add(Label::new(message).truncate());
         }
     }
 }

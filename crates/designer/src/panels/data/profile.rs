@@ -112,6 +112,8 @@ fn paint_card(painter: &Painter, mut rect: Rect, field: &Field, summary: Option<
             .filter(|_| !has_histogram)
             .map(|[least, greatest]| ("Range", format!("{} – {}", words::clipped(least), words::clipped(greatest)))),
     );
+    let commonest = summary.top.first().filter(|(_, count)| has_histogram && *count > 1);
+    facts.extend(commonest.map(|(text, count)| ("Top", format!("{text}  × {}", words::grouped(*count as u64)))));
     for (label, value) in facts {
         paint_pair(painter, rect, label, &value, 60.0);
         rect.min.y += LINE_HEIGHT;
@@ -174,7 +176,7 @@ fn paint_histogram(painter: &Painter, rect: Rect, bins: &[usize], [least, greate
         painter.rect_filled(
             Rect::from_min_max(pos2(left, floor - height), pos2(left + width - 1.5, floor)),
             1.5,
-            tokens.accent.gamma_multiply(0.7),
+            tokens.accent.gamma_multiply(0.55),
         );
     }
     paint_text(

@@ -57,8 +57,10 @@ impl Summary {
         let finite = || numbers.iter().copied().enumerate().filter(|(_, number)| number.is_finite());
         let by_value = |one: &(usize, f64), other: &(usize, f64)| one.1.total_cmp(&other.1);
         if let Some((least, greatest)) = finite().min_by(by_value).zip(finite().max_by(by_value)) {
-            summary.range = Some([least.0, greatest.0].map(|row| sheet.text(row, column).unwrap_or_default()));
             let data_type = sheet.rows.schema.field(column).data_type();
+            let exact = |row| sheet.text(row, column).filter(|text| !data_type.is_floating() || text.len() <= 12);
+            summary.range =
+                Some([least, greatest].map(|(row, number)| exact(row).unwrap_or_else(|| number_text(number))));
             summary.mean = data_type
                 .is_numeric()
                 .then(|| finite().map(|(_, number)| number).sum::<f64>() / finite().count() as f64);

@@ -1,0 +1,96 @@
+//! Pickers for the two kinds of column list that say more than a name: sort keys and pairs of join keys.
+
+use arrow::datatypes::FieldRef;
+use egui::Ui;
+use penstock_base::types;
+
+use super::form::{BUTTON_WIDTH, Form, Spot};
+use crate::look::icons;
+use crate::look::widgets::{self, ListRow};
+
+impl Form<'_> {
+    /// A column with a button that turns its direction round. Other words, such as `nulls first`, are typed.
+    pub fn sort_key(&mut self, ui: &mut Ui, spot: &Spot, stored: &str) -> Option<String> {
+        let row = ui.horizontal_top(|ui| {
+            let width = ui.available_width() - BUTTON_WIDTH;
+            let typed = ui.allocate_ui(egui::vec2(width, widgets::CONTROL_HEIGHT), |ui| {
+                self.text(ui, spot, penstock_graph::ron::TextKind::Column, stored)
+            });
+            let (is_descending, turned) = turned(stored, &self.columns(false));
+            let (icon, help) =
+                if is_descending { (icons::ARROW_DOWN, "Largest first") } else { (icons::ARROW_UP, "Smallest first") };
+            let button =
+                widgets::icon_toggle(ui, icon, &format!("Reverse {}", spot.label), is_descending).on_hover_text(help);
+            typed.inner.changed.or(button.clicked().then_some(turned))
+        });
+        row.inner
+    }
+
+    /// A column of the first input and one of the second.
+    pub fn key_pair(&self, ui: &mut Ui, spot: &Spot, stored: &str) -> Option<String> {
+        let is_a_name = self.inputs.iter().flatten().any(|field| field.name() == stored);
+        let (left, right) = stored
+            .split_once('=')
+            .filter(|_| !is_a_name)
+            .map_or((stored, stored), |(left, right)| (left.trim(), right.trim()));
+        let (mut sides, width) = ([left.to_owned(), right.to_owned()], (ui.available_width() - 18.0) / 2.0);
+        ui.horizontal(|ui| {
+            ui.spacing_mut().item_spacing.x = 4.0;
+            for (index, side) in ["left", "right"].into_iter().enumerate() {
+                if index > 0 {
+                    ui.weak("=");
+                }
+                let is_known = self.inputs[index]
+                    .iter()
+                    .any(|field| field.name().eq_ignore_ascii_case(sides[index].trim_matches(['`', '"'])));
+                let shown = egui::RichText::new(&sides[index]).color(if is_known {
+                    ui.visuals().text_color()
+                } else {
+                    ui.visuals().error_fg_color
+                });
+                widgets::dropdown(ui, &format!("{} {side}", spot.label), shown, width, |ui| {
+                    ui.set_width(220.0);
+                    for field in &self.inputs[index] {
+                        if ListRow::new(icons::of_type(field.data_type()), field.name())
+                            .detail(&types::name(field.data_type()))
+                            .show(ui)
+                            .clicked()
+                        {
+                            sides[index] = field.name().replace("${", "$${");
+                        }
+                    }
+                });
+            }
+        });
+        (sides != [left, right]).then(|| if sides[0] == sides[1] { sides[0].clone() } else { sides.join(" = ") })
+    }
+}
+
+/// Whether a key sorts the largest first, and the key that goes the other way.
+fn turned(key: &str, columns: &[FieldRef]) -> (bool, String) {
+    let rests = columns
+        .iter()
+        .filter_map(|field| key.strip_prefix(field.name().as_str()))
+        .filter(|rest| rest.is_empty() || rest.starts_with(' '));
+    let rest = rests
+        .min_by_key(|rest| rest.len())
+        .unwrap_or_else(|| key.to_ascii_lowercase().rfind(" desc").map_or("", |at| &key[at..]));
+    let is_descending = rest.split_whitespace().any(|word| word.eq_ignore_ascii_case("desc"));
+    let others = rest.split_whitespace().filter(|word| !["asc", "desc"].contains(&&*word.to_lowercase()));
+    let words: Vec<&str> =
+        [&key[..key.len() - rest.len()]].into_iter().chain((!is_descending).then_some("desc")).chain(others).collect();
+    (is_descending, words.join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turning_a_key_keeps_its_name_and_its_other_words() {
+        let columns = ["item", "item desc"].map(|name| penstock_base::columns::field(name, types::TEXT));
+        assert_eq!(turned("item desc", &columns), (false, "item desc desc".to_owned()));
+        assert_eq!(turned("item asc nulls first", &columns), (false, "item desc nulls first".to_owned()));
+        assert_eq!(turned("other DESC ignore case", &columns), (true, "other ignore case".to_owned()));
+    }
+}
