@@ -54,6 +54,8 @@ pub enum Kind {
     Internal,
     /// The run: a guessed type was too narrow, so it scans its inputs for types and starts again.
     Widen,
+    /// The run: a join's side proved too large to broadcast, so it starts again and shuffles.
+    Outgrown,
     /// The task: nothing downstream wants more rows. It never reaches a user.
     Enough,
 }

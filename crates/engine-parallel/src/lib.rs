@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use crossbeam::channel;
+use crossbeam::channel::{self, RecvTimeoutError};
 use penstock_base::{Diagnostic, Result};
 use penstock_plan::{Engine, Execution, Flow, Spread, StageRun};
 use rayon::prelude::*;
@@ -55,10 +56,14 @@ fn run_stage(pool: &ThreadPool, stage: &StageRun) -> Result<()> {
                     break next;
                 }
                 stage.context.cancel.check()?;
-                let Ok(report) = reports.recv() else {
-                    return stage.context.cancel.check().and(Err(Diagnostic::internal("the workers ended early")));
-                };
-                finished.insert(report.partition, report);
+                // A worker that sees the stop signal leaves without a report, so the wait must not be endless.
+                match reports.recv_timeout(Duration::from_millis(100)) {
+                    Ok(report) => drop(finished.insert(report.partition, report)),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => {
+                        return stage.context.cancel.check().and(Err(Diagnostic::internal("the workers ended early")));
+                    }
+                }
             };
             if stage.accept(next)? == Flow::Enough {
                 break;

@@ -58,6 +58,7 @@ impl Document {
         for index in builder.order() {
             builder.add(index);
         }
+        builder.warn_of_idle_outputs();
         builder.count_loose_ends();
         builder.built
     }
@@ -318,6 +319,22 @@ impl Builder<'_> {
         }
         let kind = &entry.step.kind;
         self.settings.force_coalesce_steps.contains(kind).then(|| format!("`force_coalesce_steps` lists {kind}"))
+    }
+
+    fn warn_of_idle_outputs(&mut self) {
+        if self.built.problems.iter().any(Diagnostic::is_error) {
+            return;
+        }
+        for (index, entry) in self.document.graph.steps.iter().enumerate().filter(|(_, entry)| !entry.off) {
+            let writes = self.scope.writes && penstock_steps::kind(&entry.step.kind).is_some_and(|kind| kind.writes);
+            if writes && self.built.steps.get(&entry.name).is_some_and(|step| step.id.is_none()) {
+                self.report(
+                    index,
+                    &["from"],
+                    Diagnostic::warning("it writes nothing, because a step before it is off"),
+                );
+            }
+        }
     }
 
     /// A main output that nothing reads still runs, so that its rows are counted as the graph is drawn.

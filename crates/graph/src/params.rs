@@ -81,7 +81,14 @@ impl Param {
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         let typed = cast_with_options(&StringArray::from(vec![text.trim()]), &column_type.arrow(), &strict).ok();
         let is_finite = text.trim().parse::<f64>().ok().is_none_or(f64::is_finite);
-        let plain = typed.and_then(|typed| batch::cell_text(&typed, 0)).filter(|_| is_finite);
+        let is_exact = match column_type {
+            ColumnType::Decimal { scale, .. } => text
+                .split_once('.')
+                .is_none_or(|(_, fraction)| fraction.trim().trim_end_matches('0').len() <= scale as usize),
+            ColumnType::Date => !text.contains(':'),
+            _ => true,
+        };
+        let plain = typed.and_then(|typed| batch::cell_text(&typed, 0)).filter(|_| is_finite && is_exact);
         plain.map(|plain| (column_type, plain)).ok_or_else(|| {
             Diagnostic::invalid(format!(
                 "the parameter `{name}` is `{}`, which is not of type {column_type}",

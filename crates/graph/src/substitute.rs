@@ -36,7 +36,12 @@ impl Params<'_> {
                 if path.contains("://") {
                     return Err(Diagnostic::invalid(format!("`{path}` is not a path on this machine")));
                 }
-                Ok(Some(folder.join(path).to_string_lossy().into_owned()))
+                if path.contains(char::is_control) {
+                    return Err(Diagnostic::invalid(format!("the path {path:?} holds a line break or a tab"))
+                        .hint(crate::ron::BACKSLASHES));
+                }
+                let at_home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+                Ok(Some(at_home.unwrap_or_else(|| folder.join(path)).to_string_lossy().into_owned()))
             }
             _ if !text.contains("${") => Ok(None),
             TextKind::Sql => self.expand_code(text, Language::Sql).map(Some),
@@ -108,13 +113,12 @@ fn place_after(code: &str, language: Language) -> Result<Place> {
             Place::Code if language == Language::Ds2 && starts_statement && letter == '*' => {
                 place = Place::Comment(";")
             }
+            Place::Code if language == Language::Ds2 && rest.starts_with("%*") => place = Place::Comment(";"),
             Place::Code => {
                 let follows_word =
                     code[..code.len() - rest.len()].ends_with(|before: char| before.is_alphanumeric() || before == '_');
-                let escapes =
-                    !follows_word && ["e'", "E'", "u&'", "U&'", "$"].iter().any(|start| rest.starts_with(start));
-                if language == Language::Sql && escapes {
-                    return Err(cannot_follow("text with escapes or in dollar quotes"));
+                if let Some(what) = unclear_quoting(rest, follows_word, language) {
+                    return Err(cannot_follow(what));
                 }
                 if matches!(letter, '\'' | '"') || letter == '`' && language == Language::Sql {
                     place = Place::Quoted(letter);
@@ -125,6 +129,26 @@ fn place_after(code: &str, language: Language) -> Result<Place> {
         rest = &rest[length..];
     }
     Ok(place)
+}
+
+/// What starts here, if it is something in which a quote may not mean what it usually does.
+fn unclear_quoting(rest: &str, follows_word: bool, language: Language) -> Option<&'static str> {
+    let starts = |starts: &[&str]| {
+        starts.iter().any(|start| rest.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start)))
+    };
+    let is_unbalanced = |statements: usize| {
+        let text = || rest.split(';').take(statements);
+        ['\'', '"'].iter().any(|&quote| text().any(|text| text.matches(quote).count() % 2 == 1))
+    };
+    match language {
+        Language::Sql => (!follows_word && starts(&["e'", "u&'", "q'", "nq'", "x'", "b'", "r'", "$"]))
+            .then_some("text with escapes or special quotes"),
+        Language::Ds2 if starts(&["%'", "%\""]) => Some("a quote that a macro masks"),
+        Language::Ds2 if starts(&["*"]) && is_unbalanced(1) => Some("what may be a comment with a quote in it"),
+        Language::Ds2 if !follows_word && starts(&["datalines4", "cards4", "lines4"]) => Some("`datalines4`"),
+        Language::Ds2 => (!follows_word && starts(&["datalines", "cards", "lines"]) && is_unbalanced(2))
+            .then_some("data lines with a quote in them"),
+    }
 }
 
 fn cannot_follow(what: &str) -> Diagnostic {
@@ -176,7 +200,15 @@ mod tests {
         assert_eq!(sql("\"${who}\""), "\"x' or 1=1 --\n\"\"\"");
         assert_eq!(sql("1-${n} -- don't ${who}\n<${day}"), "1- (-3)  -- don't \n< date '2030-01-31' ");
         assert!(expand("E'\\'' || ${who}", TextKind::Sql).is_err());
-        assert_eq!(expand("* don't; x=${n}*'${in}';", TextKind::Ds2).unwrap(), "* don't; x= (-3) *'a';");
+        assert_eq!(expand("* don't; x=${n}||'${in}';", TextKind::Ds2).unwrap(), "* don't; x= (-3) ||'a';");
+    }
+
+    #[test]
+    fn a_stray_quote_in_ds2_does_not_let_a_value_in_unquoted() {
+        assert_eq!(expand("%* don't; x=${in};", TextKind::Ds2).unwrap(), "%* don't; x= 'a' ;");
+        for before in ["%let q=%str(%');", "if x then * don't;", "datalines;\nO'Hara\n;"] {
+            assert!(expand(&format!("{before} x=${{in}};"), TextKind::Ds2).is_err(), "{before}");
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use arrow::datatypes::{FieldRef, SchemaRef};
 use penstock_base::{Result, batch, columns};
 
 use crate::counts::Edge;
-use crate::replay::{Numbers, Replay};
+use crate::replay::{Numbers, Raise, Replay};
 use crate::stage::{Node, RejectedRows, Work};
 use crate::{
     Distribution, ExchangeId, ExchangeKind, Operator, Processor, Settings, Sink, Source, Stage, StepId, StepPlan, Task,
@@ -185,6 +185,19 @@ impl<'a> Builder<'a> {
         let held = self.hold_for_replay(input, ExchangeKind::Hold);
         let schema = columns::schema(input.schema.fields().iter().cloned().chain([column]));
         self.source(Replay::new(vec![held]).with(Numbers::Append, schema.clone()), schema, input.estimate)
+    }
+
+    /// The same rows, ended quietly by a row that fails upstream. Each stream that is made from them must go through
+    /// [`Builder::raise_failure`]. An operation that reads all its input thus fails just as if it had streamed: after
+    /// the earlier rows, and not at all if a limit is full by then.
+    pub fn defer_failure(&mut self, input: &Stream) -> (Stream, ExchangeId) {
+        self.exchanges.push((ExchangeKind::Hold, None));
+        let exchange = ExchangeId(self.exchanges.len() - 1);
+        (self.feed(input, Wiring::sends([exchange]), Work::Catch, vec![input.schema.clone()]).remove(0), exchange)
+    }
+
+    pub fn raise_failure(&mut self, output: &Stream, deferred: ExchangeId) -> Stream {
+        self.apply(output, Raise(deferred), output.schema.clone())
     }
 
     /// Just the columns of `schema`, which the stream has under the same names.

@@ -50,7 +50,7 @@ pub struct Received {
     buckets: Vec<Vec<Block>>,
     offsets: Vec<u64>,
     extent: u64,
-    /// Of the row after the last, in an exchange that is replayed.
+    /// Of the row after the last, if it was deferred.
     pub(crate) failure: Option<Diagnostic>,
 }
 

@@ -9,7 +9,7 @@ use penstock_base::{Cancel, Diagnostic, Memory, Result, words};
 
 use crate::counts::{Ledger, NodeCounts};
 use crate::exchange::Store;
-use crate::stage::{Node, Work};
+use crate::stage::Work;
 use crate::task::{self, Failure, blame, catching};
 use crate::{
     Block, Context, Event, Observer, Plan, Received, Settings, Spread, Stage, Staging, StepCounts, StepPlan, Task,
@@ -130,12 +130,6 @@ struct Accepted {
     counts_reported: Instant,
 }
 
-impl Accepted {
-    fn received(&mut self, hold: &Node) -> &mut Received {
-        self.sent.entry(hold.wiring.sends[0].0).or_default()
-    }
-}
-
 impl<'a> StageRun<'a> {
     /// Whether its tasks must run one after another.
     pub fn is_serial(&self) -> bool {
@@ -212,26 +206,28 @@ impl<'a> StageRun<'a> {
         for (exchange, bucket, block) in report.sent {
             accepted.sent.entry(exchange.0).or_default().add(bucket, block);
         }
+        self.check_max_rejected(&accepted.counts)?;
         for Failure { node, index, error, deferred_to } in report.failures {
             let error = self.placed(error, node, report.partition, index.map(|index| offsets[node] + index + 1));
-            for hold in deferred_to.ok_or_else(|| error.clone())? {
-                accepted.received(&self.stage.nodes[hold]).failure.get_or_insert_with(|| error.clone());
+            for exchange in
+                deferred_to.ok_or_else(|| error.clone())?.into_iter().flat_map(|end| self.stage.sends_from(end))
+            {
+                accepted.sent.entry(exchange.0).or_default().failure.get_or_insert_with(|| error.clone());
             }
         }
-        let mut is_complete = |hold: usize| {
+        let is_complete = |hold: usize| {
             let node = &self.stage.nodes[hold];
             let is_full =
                 matches!(node.work, Work::Hold { limit: Some(limit), .. } if accepted.counts[hold].extent >= limit);
-            is_full || accepted.received(node).failure.is_some()
+            is_full || accepted.sent[&node.wiring.sends[0].0].failure.is_some()
         };
-        let has_enough = self.stage.replayed_ends(0).is_some_and(|holds| holds.into_iter().all(&mut is_complete));
+        let has_enough = self.stage.deferring_ends(0).is_some_and(|holds| holds.into_iter().all(is_complete));
         let is_own_hold = |node: &usize| {
             matches!(self.stage.nodes[*node].work, Work::Hold { .. })
                 && self.stage.nodes[*node].step == self.stage.nodes[0].step
         };
-        let has_sample = self.stage.is_sampled && (0..self.stage.nodes.len()).filter(is_own_hold).any(&mut is_complete);
+        let has_sample = self.stage.is_sampled && (0..self.stage.nodes.len()).filter(is_own_hold).any(is_complete);
         let flow = if has_enough || has_sample { Flow::Enough } else { Flow::More };
-        self.check_max_rejected(&accepted.counts)?;
         (accepted.tasks, accepted.end) = (report.partition + 1, report.end);
         self.context.report(Event::TaskAccepted(span));
         self.report_counts(accepted);
@@ -277,6 +273,12 @@ impl<'a> StageRun<'a> {
         let (memory, exchanges) = (&execution.table_memory, &execution.exchanges);
         let context = Context { settings, memory, cancel: cancel.child(), staging, threads, exchanges, observer };
         let partitions = stage.prepare(&context, &execution.steps)?;
+        // With no task to raise it, a failure that is waiting must not be lost.
+        if let Some(failure) =
+            stage.reads().find_map(|exchange| exchanges[exchange.0].failure.clone()).filter(|_| partitions == 0)
+        {
+            return Err(failure);
+        }
         let named = execution.steps.iter().filter(|step| step.stages.contains(&number) && !step.name.is_empty());
         let steps = named.map(|step| step.name.clone()).collect();
         context.report(Event::StageStarted { stage: number, stages: execution.counts.len(), partitions, steps });

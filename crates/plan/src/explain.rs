@@ -33,6 +33,7 @@ impl Plan {
             Work::Operator(operator) => operator.describe(),
             Work::Hold { limit: Some(limit), .. } => format!("stop at row {limit}"),
             Work::Hold { limit: None, .. } => "hand over".to_owned(),
+            Work::Catch => return self.write_next(out, stage, index, depth),
             Work::Deliver(sink) => sink.describe(),
         };
         if !work.is_empty() {
@@ -45,8 +46,12 @@ impl Plan {
             }
             writeln!(out)?;
         }
+        self.write_next(out, stage, index, depth)
+    }
+
+    fn write_next(&self, out: &mut Formatter<'_>, stage: &Stage, index: usize, depth: usize) -> fmt::Result {
         // A chain stays in one column, and each branch of a fork is set in under a mark.
-        let next: Vec<usize> = node.ports.iter().flatten().copied().collect();
+        let next: Vec<usize> = stage.nodes[index].ports.iter().flatten().copied().collect();
         for &branch in &next {
             if next.len() > 1 {
                 writeln!(out, "{:indent$}branch", "", indent = 2 * depth)?;

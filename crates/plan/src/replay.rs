@@ -8,7 +8,8 @@ use arrow::datatypes::{Int64Type, SchemaRef};
 use penstock_base::{Diagnostic, Result, batch, words};
 
 use crate::{
-    Builder, Context, Demand, Distribution, Estimate, ExchangeId, Operation, Output, Source, Stream, Task, Wiring,
+    Builder, Context, Demand, Distribution, Estimate, ExchangeId, Operation, Operator, Output, Processor, Source,
+    Stream, Task, Wiring,
 };
 
 /// Rows that are given with the plan.
@@ -177,5 +178,35 @@ impl Source for Replay {
             out.emit(rows.slice((start - first_row) as usize, (end - start) as usize))?;
         }
         piece.failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+/// Passes rows on, and after the last one raises the failure that waits in an exchange, if one does.
+pub(crate) struct Raise(pub ExchangeId);
+
+impl Operator for Raise {
+    fn describe(&self) -> String {
+        String::new()
+    }
+
+    fn wiring(&self) -> Wiring {
+        Wiring::reads([self.0])
+    }
+
+    fn start<'a>(&'a self, task: &'a Task) -> Result<Box<dyn Processor + 'a>> {
+        let is_last = task.partition + 1 == task.partitions;
+        Ok(Box::new(Raising(task.received(self.0).failure.clone().filter(|_| is_last))))
+    }
+}
+
+struct Raising(Option<Diagnostic>);
+
+impl Processor for Raising {
+    fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
+        out.emit(batch)
+    }
+
+    fn finish(&mut self, _: &mut Output) -> Result<()> {
+        self.0.take().map_or(Ok(()), Err)
     }
 }

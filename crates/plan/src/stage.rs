@@ -108,6 +108,8 @@ pub(crate) enum Work {
         limit: Option<u64>,
         replayed: bool,
     },
+    /// Passes rows on, and keeps an upstream row's failure in its exchange. See [`crate::Builder::defer_failure`].
+    Catch,
     Deliver(Arc<dyn Sink>),
 }
 
@@ -136,12 +138,18 @@ impl Stage {
         })
     }
 
-    /// The holds in which the rows that go through `node` end, if all of them end in holds that are replayed.
-    pub(crate) fn replayed_ends(&self, node: usize) -> Option<Vec<usize>> {
+    /// The exchanges of `node` and of all that it feeds.
+    pub(crate) fn sends_from(&self, node: usize) -> Vec<ExchangeId> {
+        let Node { wiring, ports, .. } = &self.nodes[node];
+        wiring.sends.iter().copied().chain(ports.iter().flatten().flat_map(|&next| self.sends_from(next))).collect()
+    }
+
+    /// The nodes in which a failure of `node` can wait, if all of its rows go to such nodes.
+    pub(crate) fn deferring_ends(&self, node: usize) -> Option<Vec<usize>> {
         let (mut ends, mut pending) = (Vec::new(), vec![node]);
         while let Some(node) = pending.pop() {
             match &self.nodes[node] {
-                Node { work: Work::Hold { replayed: true, .. }, .. } => ends.push(node),
+                Node { work: Work::Hold { replayed: true, .. } | Work::Catch, .. } => ends.push(node),
                 Node { wiring, ports, .. } if !wiring.sends.is_empty() || ports.iter().all(Vec::is_empty) => {
                     return None;
                 }
@@ -158,7 +166,7 @@ impl Stage {
             let prepared = crate::task::catching(|| match &node.work {
                 Work::Source(source) => source.prepare(context).map(|count| partitions = count),
                 Work::Operator(operator) => operator.prepare(context),
-                Work::Hold { .. } | Work::Deliver(_) => Ok(()),
+                Work::Hold { .. } | Work::Catch | Work::Deliver(_) => Ok(()),
             });
             prepared.map_err(|error| crate::task::blame(error, &steps[node.step.0]))?;
         }

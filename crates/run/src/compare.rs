@@ -34,15 +34,31 @@ pub enum Comparison {
 pub fn compare(document: &Document, sessions: &[Session]) -> Comparison {
     let sessions: Vec<Session> = sessions.iter().map(|session| like(session, &sessions[0])).collect();
     let mut facts = Facts::default();
-    let watches = watches(document, &sessions[0], &mut facts);
+    let mut watches = watches(document, &sessions[0], &mut facts);
+    match compare_at(document, &sessions, &watches, &mut facts) {
+        // Watching a wire reads it to its end, which can reach a bad row that a Limit hides from the real run.
+        Comparison::Failed(report) if report.status == Status::Failed => {
+            let graph = &document.graph;
+            let feeds_only_ends = |wire: &Wire| {
+                let mut readers = graph.steps.iter().filter(|entry| entry.from.contains(wire));
+                readers.all(|entry| penstock_steps::kind(&entry.step.kind).is_some_and(|kind| kind.writes))
+            };
+            watches.retain(|watch| feeds_only_ends(&watch.wire));
+            compare_at(document, &sessions, &watches, &mut facts)
+        }
+        comparison => comparison,
+    }
+}
+
+fn compare_at(document: &Document, sessions: &[Session], watches: &[Watch], facts: &mut Facts) -> Comparison {
     let mut digest =
-        |session: &Session| session.watch(document, &Scope::default(), &watches, &mut facts, |_| Digest::default());
+        |session: &Session| session.watch(document, &Scope::default(), watches, facts, |_| Digest::default());
     let runs: Vec<_> = sessions.iter().map(&mut digest).collect();
     if let Some(ended) = runs.iter().find(|run| matches!(run.report.status, Status::Invalid | Status::Stopped)) {
         return Comparison::Failed(Box::new(ended.report.clone()));
     }
     let first = &runs[0];
-    for (other, session) in runs.iter().zip(&sessions).skip(1) {
+    for (other, session) in runs.iter().zip(sessions).skip(1) {
         let outcome = |report: &Report| {
             report.errors.first().map_or("succeeds".to_owned(), |error| format!("fails with \"{}\"", error.headline()))
         };
@@ -55,7 +71,7 @@ pub fn compare(document: &Document, sessions: &[Session]) -> Comparison {
         {
             if let Some(stretch) = ours.first_difference(theirs) {
                 let rows = stretch * STRETCH_ROWS..(stretch + 1) * STRETCH_ROWS;
-                let found = find_cell(document, [&sessions[0], session], &watches, index, rows, &mut facts)
+                let found = find_cell(document, [&sessions[0], session], watches, index, rows, facts)
                     .unwrap_or_else(|error| error);
                 return Comparison::Different(document.locate(found.in_step(&watches[index].wire.step)));
             }

@@ -1,6 +1,7 @@
 //! How one file is to be run: its engine, settings, parameters and libraries, from wherever each was given.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
@@ -73,31 +74,37 @@ impl Session {
     }
 
     /// Does a whole run: `work` runs its plans, and if they all succeed their outputs are committed. If a guessed
-    /// type proves too narrow, all is thrown away and done once more, with types from whole files.
+    /// type proves too narrow or a broadcast too large, all is thrown away and done once more without that guess.
     pub fn attempt(
         &self,
         facts: &mut Facts,
         mut work: impl FnMut(&Self, &Publication, &mut Facts, &mut Report) -> Result<()>,
     ) -> Report {
         let began = Instant::now();
-        let session = Self { cancel: self.cancel.child(), ..self.clone() };
+        let mut session = Self { cancel: self.cancel.child(), ..self.clone() };
         let mut report = Report::new(self.engine.name());
-        let result = session.within_timeout(|| {
+        let lines_shown = Arc::new(AtomicU64::new(0));
+        let result = self.within_timeout(&session.cancel.clone(), || {
             loop {
                 let publication = Publication::default();
                 facts.cancel = session.cancel.clone();
+                session.observer = self.observer_of_new_lines(lines_shown.clone());
                 let result = work(&session, &publication, facts, &mut report);
                 publication.take_notes().into_iter().for_each(|note| session.tell(&mut report, note));
-                match result {
-                    Err(mut widened) if widened.kind == Kind::Widen && !facts.scan_whole_files => {
-                        widened.hint = Some(
-                            "the run starts again with types from all rows; pin them with `types` to save that".into(),
-                        );
-                        session.tell(&mut report, widened.severity(penstock_base::Severity::Note));
-                        (*facts, report.steps) = (Facts::from_whole_files(), Vec::new());
+                let Err(error) = result else { break publication.commit(&session.cancel) };
+                let remedy = match error.kind {
+                    Kind::Widen if !facts.scan_whole_files => {
+                        *facts = Facts::from_whole_files();
+                        "the run starts again with types from all rows; pin them with `types` to save that"
                     }
-                    result => break result.and_then(|()| publication.commit(&session.cancel)),
-                }
+                    Kind::Outgrown if session.settings.broadcast_limit() > 0 => {
+                        session.settings.set("broadcast_limit", "0")?;
+                        "the run starts again and shuffles its joins; set `broadcast_limit` to 0 to save that"
+                    }
+                    _ => break Err(error),
+                };
+                session.tell(&mut report, error.hint(remedy).severity(penstock_base::Severity::Note));
+                report.steps.clear();
             }
         });
         report.ended(result, began.elapsed())
@@ -121,13 +128,27 @@ impl Session {
         }
     }
 
-    fn within_timeout<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Passes on all but the PUT lines that an earlier attempt has shown.
+    fn observer_of_new_lines(&self, shown: Arc<AtomicU64>) -> Arc<dyn Fn(Event) + Send + Sync> {
+        let (observer, seen) = (self.observer.clone(), AtomicU64::new(0));
+        let is_new_line = move || {
+            let number = seen.fetch_add(1, Ordering::Relaxed) + 1;
+            shown.fetch_max(number, Ordering::Relaxed) < number
+        };
+        Arc::new(move |event| {
+            if !matches!(event, Event::Log(_)) || is_new_line() {
+                observer(event);
+            }
+        })
+    }
+
+    fn within_timeout<T>(&self, cancel: &Cancel, work: impl FnOnce() -> T) -> T {
         let Some(timeout) = self.settings.timeout else { return work() };
         let (working, ended) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 if ended.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    self.cancel.cancel(&format!("the run was stopped at its `timeout` of {timeout:?}"));
+                    cancel.cancel(&format!("the run was stopped at its `timeout` of {timeout:?}"));
                 }
             });
             let _working = working;

@@ -38,6 +38,14 @@ fn a_run_writes_its_output_its_table_and_its_report() {
 }
 
 #[test]
+fn a_report_never_replaces_a_graph_or_an_output() {
+    let folder = project();
+    assert_eq!(folder.runner("--report etl/g.ron etl/g.ron").code, 2);
+    assert_eq!(folder.runner("etl/g.ron --param out=x.csv --report x.csv").code, 1);
+    assert_eq!((folder.read("etl/g.ron"), folder.path("etl/out").exists()), (GRAPH.to_owned(), false));
+}
+
+#[test]
 fn the_command_line_wins_over_the_configuration_and_its_paths_start_here() {
     let configurations =
         r#"Project(version: 1, configurations: {"strict": (engine: "local", params: {"least": 3, "other": 1})})"#;

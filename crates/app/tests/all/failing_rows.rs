@@ -70,6 +70,22 @@ fn a_limit_hides_a_failure_from_before_a_union_or_a_sequence() {
 }
 
 #[test]
+fn a_limit_after_a_join_hides_the_same_failures_whichever_side_is_broadcast() {
+    for (kind, right_rows) in
+        [("Inner", 200), ("Left", 200), ("Semi", 200), ("Inner", 3000), ("Left", 3000), ("Semi", 3000)]
+    {
+        let limited = |rows: usize| {
+            let (join, limit) =
+                (format!(r#"j < q, b: Join(on: ["n"], kind: {kind})"#), format!("few < j: Limit(rows: {rows})"));
+            let folder = zeros_at(&[170]).with("b.csv", &csv("n", right_rows, |row| row.to_string()));
+            folder.with_graph(&[READ, DIVIDE, r#"b: Read(path: "b.csv")"#, &join, &limit]).agreed(&["few"])
+        };
+        assert_eq!(limited(169).unwrap()[0].len(), 169);
+        assert!(limited(170).unwrap_err().starts_with("step `q`, row 170"));
+    }
+}
+
+#[test]
 fn a_limit_on_one_branch_neither_fails_nor_cuts_short_another() {
     let folder = zeros_at(&[170]).with_graph(&[READ, DIVIDE, "few < q: Limit(rows: 5)"]);
     assert_eq!(folder.agreed(&["few", "a"]).unwrap().iter().map(Vec::len).collect::<Vec<_>>(), [5, 400]);

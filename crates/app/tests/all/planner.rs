@@ -57,6 +57,19 @@ fn a_join_broadcasts_only_under_the_limit() {
 }
 
 #[test]
+fn a_join_whose_side_outgrows_the_memory_for_broadcasts_is_shuffled_after_all() {
+    let folder = numbers().with_graph(&[
+        READ,
+        r#"long < a: Calculate(columns: {"text": "repeat('x', 30000 + n)"})"#,
+        r#"wide < long: Calculate(columns: {"text": "concat(text, text, text, text, text, text, text, text)"})"#,
+        r#"joined < wide, wide: Join(on: ["n"])"#,
+        r#"total < joined: GroupBy(keys: [], aggregates: {"size": "sum(octet_length(text) - octet_length(text_2) + 1)"})"#,
+    ]);
+    let ran = folder.runner("preview g.ron --format csv --set memory=100MB");
+    assert!(ran.out == "size\n300\n" && ran.errors.contains("shuffles its joins"), "{}", ran.errors);
+}
+
+#[test]
 fn marks_coalesce_a_step_or_are_refused() {
     let marked = |mode: &str| {
         let folder = numbers().with_graph(&[READ, r#"d < a: Distinct(keys: ["g"])"#]);

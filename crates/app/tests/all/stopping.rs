@@ -36,7 +36,7 @@ fn a_signal_stops_the_run_and_leaves_nothing_behind() {
     for (signal, engine) in [("INT", "local"), ("TERM", "parallel")] {
         let folder = endless();
         let mut child = start(&folder, &format!("g.ron --engine {engine} --set split_bytes=2000 --set timeout=60s"));
-        Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        Command::new("sh").args(["-c", &format!("kill -{signal} {0} {0}", child.id())]).status().unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(1));
         assert_untouched(&folder);
     }

@@ -69,7 +69,10 @@ impl Journal {
                     let error = Diagnostic::io("publish", &entry.target, error);
                     let is_promised = claims.iter().any(|claim| claim.is_promised);
                     return Err(if is_promised {
-                        error.hint("every output is ready; the next run publishes the rest first")
+                        error.hint(format!(
+                            "once that is mended, the next run publishes the rest first; to give them up, remove {}",
+                            entry.staged.with_file_name("").display()
+                        ))
                     } else {
                         error
                     });
@@ -83,8 +86,18 @@ impl Journal {
     /// Finishes or clears what an earlier run left in a claim, and says so if it published anything.
     pub fn recover(claim: &mut Claim) -> Result<Option<Diagnostic>> {
         let mut note = None;
-        if let Some(journal) = Self::read(&claim.target)?
-            && journal.is_whole(claim)?
+        let journal = Self::read(&claim.target)?;
+        if let Some(journal) =
+            journal.as_ref().filter(|journal| journal.entries.iter().all(|entry| entry.target != claim.target))
+        {
+            let targets: Vec<_> = journal.entries.iter().map(|entry| entry.target.display().to_string()).collect();
+            let message = format!(
+                "an earlier run was cut off while publishing {}, and cannot be finished since they have moved",
+                targets.join(", ")
+            );
+            note = Some(Diagnostic::warning(message).hint("some may be old and some new; run that graph again"));
+        } else if let Some(journal) = journal
+            && journal.is_whole()?
         {
             let others = journal.entries.iter().filter(|entry| entry.target != claim.target);
             let mut others = others.map(|entry| Claim::take(&entry.target)).collect::<Result<Vec<_>>>()?;
@@ -99,14 +112,14 @@ impl Journal {
     }
 
     /// Whether every output has this journal, and it renames only out of their own hidden folders.
-    fn is_whole(&self, claim: &Claim) -> Result<bool> {
+    fn is_whole(&self) -> Result<bool> {
         for entry in &self.entries {
             let is_own = entry.staged.parent() == lock_path(&entry.target).parent();
             if !is_own || Self::read(&entry.target)?.as_ref() != Some(self) {
                 return Ok(false);
             }
         }
-        Ok(self.entries.iter().any(|entry| entry.target == claim.target))
+        Ok(true)
     }
 
     /// One that is missing or half written promises nothing.

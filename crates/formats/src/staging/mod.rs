@@ -8,9 +8,10 @@ mod journal;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::num::NonZeroU64;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -146,20 +147,27 @@ impl Staging for Publication {
     }
 }
 
-/// Staging that writes nothing, and finds only the outputs that get in each other's way.
+/// Staging that writes nothing, and finds the outputs that cannot be replaced or are in each other's way.
 #[derive(Default)]
 pub struct Rehearsal(Mutex<Vec<PathBuf>>);
 
+impl Rehearsal {
+    fn claim(&self, target: &Path, is_folder: bool) -> Result<()> {
+        let (target, mut claimed) = (claim::resolve(target)?, self.0.lock());
+        claimed.iter().find(|other| overlap(other, &target)).map_or(Ok(()), |other| Err(clash(&target, other)))?;
+        check_replaceable(&target, is_folder)?;
+        claimed.push(target);
+        Ok(())
+    }
+}
+
 impl Staging for Rehearsal {
     fn file(&self, target: &Path) -> Result<Box<dyn Write + Send>> {
-        self.folder(target).and_then(|()| self.part(target, ""))
+        self.claim(target, false).and_then(|()| self.part(target, ""))
     }
 
     fn folder(&self, target: &Path) -> Result<()> {
-        let (target, mut claimed) = (claim::resolve(target)?, self.0.lock());
-        claimed.iter().find(|other| overlap(other, &target)).map_or(Ok(()), |other| Err(clash(&target, other)))?;
-        claimed.push(target);
-        Ok(())
+        self.claim(target, true)
     }
 
     fn part(&self, _: &Path, _: &str) -> Result<Box<dyn Write + Send>> {
@@ -189,6 +197,7 @@ fn check_replaceable(target: &Path, is_folder: bool) -> Result<()> {
         (false, true) => refuse("it is a folder", "end the path in `/` to write a folder of parts"),
         (true, false) => refuse("it is not a folder", "take the `/` off the path to write one file"),
         (false, false) if !existing.is_file() => refuse("it is not an ordinary file", "`runner preview` prints rows"),
+        _ if is_someone_elses(target, &existing) => refuse("it belongs to another user", "choose another path"),
         _ if existing.permissions().readonly() => refuse("it is read-only", "make it writable, or choose another path"),
         (false, false) => Ok(()),
         (true, true) => {
@@ -202,6 +211,13 @@ fn check_replaceable(target: &Path, is_folder: bool) -> Result<()> {
             }
         }
     }
+}
+
+/// In a shared folder with the sticky bit, only the owner of a file or of the folder, or root, may replace it.
+fn is_someone_elses(target: &Path, existing: &Metadata) -> bool {
+    const STICKY: u32 = 0o1000;
+    let folder = target.parent().and_then(|folder| folder.metadata().ok()).filter(|folder| folder.mode() & STICKY != 0);
+    folder.is_some_and(|folder| ![0, existing.uid(), folder.uid()].contains(&rustix::process::geteuid().as_raw()))
 }
 
 fn is_part(name: &str) -> bool {

@@ -70,6 +70,14 @@ fn a_mistake_inside_a_step_spoils_only_that_step() {
 }
 
 #[test]
+fn a_number_that_a_float_would_change_stays_as_it_was_typed() {
+    let graph =
+        r#"Graph(version: 1, steps: [], params: {"a": 1.123456789012345678, "b": 007, "c": 1.50e3, "d": -0.1})"#;
+    let params = Document::parse("g.ron", graph).unwrap().graph.params.clone();
+    assert_eq!(json!(params), json!({"a": "1.123456789012345678", "b": "007", "c": 1500.0, "d": -0.1}));
+}
+
+#[test]
 fn a_later_version_is_refused() {
     let error = Document::parse("g.ron", &TEXT.replace("version: 1", "version: 2, extra: 1")).unwrap_err();
     assert_eq!(error.message, "this file has version 2, and this Penstock reads version 1");

@@ -20,6 +20,8 @@ pub(crate) use shape::help;
 pub use shape::{Field, Shape, TextKind, Variant};
 use syntax::Node;
 
+pub(crate) const BACKSLASHES: &str = r#"in quotes a backslash starts an escape: double it, or write r"...\...""#;
+
 /// A kind of file: `Name(version: N, ...)`.
 pub trait Stored: Serialize + DeserializeOwned {
     const NAME: &'static str;
@@ -77,8 +79,17 @@ impl Source {
         let start = self.root.span.start;
         let mut fields = self.root.fields_of(T::NAME).ok_or_else(|| {
             let error = Diagnostic::invalid(format!("expected `{}(version: {}, ...)`", T::NAME, T::VERSION));
+            let error = match self.text[start..].split('(').next().map(str::trim) {
+                Some("Test") => error.hint("this is a test; run it with `runner test`"),
+                Some("Project") => error.hint("this file holds run configurations; pick one with `--config`"),
+                _ => error,
+            };
             self.quote(error, start..start + 1)
         })?;
+        if fields.get("version").is_none() {
+            let error = Diagnostic::invalid("the file does not say its version");
+            return Err(self.locate(error.hint(format!("put `version: {},` first", T::VERSION)), &[]));
+        }
         if let Some(version) = fields["version"].as_u64().filter(|&version| version != T::VERSION) {
             let error = Diagnostic::invalid(format!(
                 "this file has version {version}, and this Penstock reads version {}",
@@ -94,7 +105,13 @@ impl Source {
 
     /// The text of `new`, with every part that it shares with `old`, which this text holds, left as it is.
     pub fn rewrite<T: Stored>(&self, old: &T, new: &T) -> String {
-        patch::patch_file(T::NAME, &self.text, &self.root, &to_value(old), &to_value(new), T::shape())
+        let text = patch::patch_file(T::NAME, &self.text, &self.root, &to_value(old), &to_value(new), T::shape());
+        if !self.text.contains("\r\n") {
+            return text;
+        }
+        // New lines end as the file's own do, unless that would change a text that spans lines.
+        let ended_alike = text.replace("\r\n", "\n").replace('\n', "\r\n");
+        if syntax::parse(&ended_alike).0.to_value() == syntax::parse(&text).0.to_value() { ended_alike } else { text }
     }
 
     /// Quotes the line of the error's setting, whose path starts at `base`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use penstock_base::Diagnostic;
 use ron2::ast::{Expr, StructBody, StructField, TupleElement};
-use ron2::error::Span;
+use ron2::error::{ErrorKind, Span};
 use serde_json::{Map, Value};
 
 #[derive(Debug)]
@@ -49,7 +49,12 @@ pub fn parse(text: &str) -> (Node, Mistakes) {
         let message = error.kind().to_string();
         let mut letters = message.chars();
         let message: String = letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
-        (Diagnostic::invalid(message), range(error.span()))
+        let mistake = match error.kind() {
+            ErrorKind::InvalidEscape(_) => Diagnostic::invalid(message).hint(super::BACKSLASHES),
+            _ => Diagnostic::invalid(message)
+                .hint("look for a missing comma, quote or bracket here or on the line before"),
+        };
+        (mistake, range(error.span()))
     };
     let mut mistakes: Mistakes = errors.iter().map(mistake).collect();
     let empty = Node { span: 0..0, form: Form::Plain(Value::Null) };
@@ -196,13 +201,21 @@ fn without_repeats(items: Vec<Item>, mistakes: &mut Mistakes) -> Vec<Item> {
     items
 }
 
-/// What JSON cannot hold exactly, such as `inf` or a 30-digit integer, stays as its text.
+/// What JSON cannot hold exactly, such as `inf`, `007` or a number of 30 digits, stays as its text.
 fn number_value(raw: &str) -> Value {
     let digits = raw.replace('_', "");
     let is_whole = digits.trim_start_matches(['+', '-']).bytes().all(|byte| byte.is_ascii_digit());
     let whole = || digits.parse::<i64>().map(Value::from).or_else(|_| digits.parse::<u64>().map(Value::from)).ok();
     let fraction = || digits.parse().ok().and_then(serde_json::Number::from_f64).map(Value::Number);
-    if is_whole { whole() } else { fraction() }.unwrap_or(Value::String(digits))
+    let significant = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['+', '-', '.'], "").trim_matches('0').to_owned()
+    };
+    let is_padded = is_whole && digits.len() > 1 && digits.starts_with('0');
+    let number = if is_whole { whole() } else { fraction() };
+    number
+        .filter(|number| !is_padded && significant(&number.to_string()) == significant(&digits))
+        .unwrap_or(Value::String(digits))
 }
 
 fn range(span: &Span) -> Range<usize> {

@@ -79,9 +79,12 @@ impl Shared {
         let received = context.received(self.held);
         let bytes = table_bytes(layout, received.extent(), received.all_blocks().map(|block| block.bytes as u64).sum());
         let reservation =
-            context.memory.reserve(bytes as usize, "the table that all tasks share").map_err(|error| {
-                let other_way = if *duplicates == Duplicates::All { "lower `broadcast_limit`" } else { "use a Join" };
-                error.hint(format!("raise the `memory` setting, or {other_way}, so that the rows can wait on disk"))
+            context.memory.reserve(bytes as usize, "the table that all tasks share").map_err(|mut error| {
+                if *duplicates == Duplicates::All {
+                    error.kind = penstock_base::Kind::Outgrown;
+                    return error;
+                }
+                error.hint("raise the `memory` setting, or use a Join, so that the rows can wait on disk")
             })?;
         let schema = order::with_position_field(&layout.inputs[*side]);
         let (mut batches, mut first_row) = (Vec::new(), 0);

@@ -204,26 +204,39 @@ impl Operation for Join {
         let is_ordered = wanted[MAIN].as_ref().is_some_and(|main| main.ordered);
         let limit = words::bytes(builder.settings().broadcast_limit() as u64);
         let may_choose = !builder.settings().broadcast_limit_is_set();
-        let outputs = match self.small_side(inputs, is_ordered, builder.settings()) {
+        let broadcast_side = match self.small_side(inputs, is_ordered, builder.settings()) {
             _ if self.is_lookup() => {
                 builder.explain_broadcast(1, "every task gets the whole lookup table");
-                broadcast::lower(self, Side::Right, builder, inputs, wanted)?
+                Some(Side::Right)
             }
             Some(side) if may_choose && self.is_better_shuffled(side, inputs, is_ordered) => {
                 builder.explain(Distribution::ByKey, "its inputs are large, and of much the same size");
-                shuffle::lower(self, builder, inputs, wanted)?
+                None
             }
             Some(side) => {
                 let reason = format!("its {} input is under the `broadcast_limit` of {limit}", ["left", "right"][side]);
                 builder.explain_broadcast(side as usize, reason);
-                broadcast::lower(self, side, builder, inputs, wanted)?
+                Some(side)
             }
             None => {
                 builder
                     .explain(Distribution::ByKey, format!("neither input is under the `broadcast_limit` of {limit}"));
-                shuffle::lower(self, builder, inputs, wanted)?
+                None
             }
         };
+        // Past a broadcast right side the left rows can stream, and no other strategy may fail sooner than that one.
+        let can_stream = !self.kind.pads(Side::Right) && wanted[UNMATCHED[1]].is_none();
+        let deferred = (can_stream && broadcast_side != Some(Side::Right)).then(|| builder.defer_failure(&inputs[0]));
+        let inputs = [deferred.as_ref().map_or(&inputs[0], |(left, _)| left).clone(), inputs[1].clone()];
+        let mut outputs = match broadcast_side {
+            Some(side) => broadcast::lower(self, side, builder, &inputs, wanted)?,
+            None => shuffle::lower(self, builder, &inputs, wanted)?,
+        };
+        if let Some((_, failure)) = deferred {
+            for port in [MAIN, UNMATCHED[0]].into_iter().filter(|&port| wanted[port].is_some()) {
+                outputs[port] = builder.raise_failure(&outputs[port], failure);
+            }
+        }
         Ok(outputs.into_iter().zip(wanted).map(|(stream, wanted)| wanted.as_ref().map(|_| stream)).collect())
     }
 }

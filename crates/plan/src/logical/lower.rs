@@ -190,7 +190,7 @@ fn finish(builder: Builder, numbers: &[usize], ledger: Ledger) -> Plan {
     let mut steps = builder.steps;
     for (number, stage) in &numbered {
         // Handing rows over to a step's own stage is not worth naming it in the stage before.
-        for node in stage.nodes.iter().filter(|node| !matches!(node.work, Work::Hold { .. })) {
+        for node in stage.nodes.iter().filter(|node| !matches!(node.work, Work::Hold { .. } | Work::Catch)) {
             let stages = &mut steps[node.step.0].stages;
             if stages.last() != Some(number) {
                 stages.push(*number);

@@ -36,7 +36,7 @@ pub(crate) struct Failure {
     /// The row or line at fault, from 0 within this task.
     pub index: Option<u64>,
     pub error: Diagnostic,
-    /// The holds that carry it on to a later stage. Without them, it fails the run at once.
+    /// The nodes that carry it on to a later stage. Without them, it fails the run at once.
     pub deferred_to: Option<Vec<usize>>,
 }
 
@@ -121,7 +121,7 @@ impl<'a> Live<'a> {
         self.done = true;
         if error.kind != Kind::Enough {
             let is_about_a_row = matches!(error.kind, Kind::Data | Kind::Widen);
-            let deferred_to = shared.stage.replayed_ends(node).filter(|_| is_about_a_row);
+            let deferred_to = shared.stage.deferring_ends(node).filter(|_| is_about_a_row);
             shared.abandoned.set(deferred_to.is_none());
             shared.report.borrow_mut().failures.push(Failure {
                 node,

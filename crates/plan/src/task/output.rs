@@ -137,7 +137,7 @@ impl<'a> Output<'a> {
         Err(error)
     }
 
-    /// What a node that holds or delivers does with a batch.
+    /// What a node that holds, catches or delivers does with a batch.
     pub(super) fn end_stream(&mut self, batch: RecordBatch) -> Result<()> {
         let Shared { run, stage, task, report, .. } = self.shared;
         match stage.nodes[self.node].work {
@@ -150,6 +150,7 @@ impl<'a> Output<'a> {
                     Ok(())
                 }
             }
+            Work::Catch => self.emit(batch),
             _ => {
                 let report = &mut *report.borrow_mut();
                 // The next task to be accepted cannot be thrown away, so it need not keep its output.

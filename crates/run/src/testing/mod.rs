@@ -209,7 +209,8 @@ impl TestCase {
             .filter(|(name, _)| !graph.settings.contains_key(*name));
         let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
         // One command runs the tests of many graphs, so its parameters go only to those that have them.
-        let given = options.params.clone().into_iter().filter(|(name, _)| graph.params.contains_key(name));
+        let typed = &options.params;
+        let given = typed.clone().into_iter().filter(|(name, _)| graph.params.contains_key(name));
         let options = Options {
             engine: Some(engine.name().to_owned()),
             settings: fixed.chain(texts(&test.settings)).chain(options.settings.clone()).collect(),
@@ -217,9 +218,10 @@ impl TestCase {
             ..options.clone()
         };
         let mut session = Session::new(&self.graph_path, Some(&self.document), &options, std::slice::from_ref(engine))?;
-        if !test.params.is_empty() {
-            session.arguments.working_folder = folder_of(&self.path)?;
-        }
+        // The test's own values stand in for the graph's defaults, so their paths start at the graph as those do.
+        let is_tests_own = |name: &String| graph.params.contains_key(name) && !typed.contains_key(name);
+        let own: Vec<_> = session.arguments.given.extract_if(.., |name, _| is_tests_own(name)).collect();
+        session.arguments.configured.extend(own);
         session.cancel = cancel.clone();
         let watch = |(wire, expected): (&String, &Expected)| Watch {
             wire: wire.as_str().into(),

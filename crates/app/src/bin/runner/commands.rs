@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use penstock_base::{Cancel, Diagnostic, Result, words};
-use penstock_formats::staging;
 use penstock_graph::{Document, Scope, Wire};
 use penstock_plan::Plan;
 use penstock_run::history::Recorder;
@@ -14,6 +13,7 @@ use penstock_steps::Facts;
 use serde_json::json;
 
 use crate::console::Console;
+use crate::record::Record;
 use crate::rows::{self, RowFormat, Spool};
 
 pub struct Runner {
@@ -24,6 +24,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn run(&self, files: &[PathBuf], report_file: Option<&Path>) -> Result<Status> {
+        let record = report_file.map(|path| Record::claim(path, "--report", b'{')).transpose()?;
         let mut reports = Vec::new();
         for file in files {
             let report = self.run_file(file).unwrap_or_else(|error| Report::new("").ended(Err(error), Duration::ZERO));
@@ -33,9 +34,7 @@ impl Runner {
                 break;
             }
         }
-        if let Some(path) = report_file {
-            staging::write_file(path, report_json(&reports).as_bytes())?;
-        }
+        record.map(|record| record.finish(&report_json(&reports))).transpose()?;
         Ok(reports.last().map_or(Status::Succeeded, |(_, report)| report.status))
     }
 

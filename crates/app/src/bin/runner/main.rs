@@ -4,16 +4,20 @@ mod commands;
 mod console;
 mod history;
 mod program;
+mod record;
 mod rows;
 mod table;
 mod test;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use clap::{Args, Parser, Subcommand};
 use penstock_base::Cancel;
 use penstock_run::{Options, Status};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::commands::Runner;
 use crate::console::Console;
@@ -136,12 +140,18 @@ fn cancel_on_signal() -> Cancel {
     let cancel = Cancel::default();
     let signalled = cancel.clone();
     // Without a handler a signal still ends the process, and the next run clears up after it.
-    _ = ctrlc::set_handler(move || {
-        if signalled.is_cancelled() {
-            std::process::exit(1);
-        }
-        signalled.cancel("the run was stopped");
-    });
+    if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) {
+        std::thread::spawn(move || {
+            let mut first = None;
+            for _ in signals.forever() {
+                signalled.cancel("the run was stopped");
+                // Supervisors signal the process and its group at once, which is not yet impatience.
+                if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
+                    std::process::exit(1);
+                }
+            }
+        });
+    }
     cancel
 }
 

@@ -11,6 +11,7 @@ use penstock_run::Status;
 use penstock_run::testing::{self, Outcome, TestCase};
 
 use crate::commands::Runner;
+use crate::record::Record;
 
 impl Runner {
     pub fn test(&self, paths: &[PathBuf], update: bool, junit: Option<&Path>) -> Result<Status> {
@@ -26,6 +27,7 @@ impl Runner {
                 error.hint("beside GRAPH.ron, make GRAPH.test.ron holding `Test(version: 1)`, and run with `--update`")
             );
         }
+        let record = junit.map(|path| Record::claim(path, "--junit", b'<')).transpose()?;
         let mut outcomes = Vec::new();
         let mut failed = 0;
         for path in &tests {
@@ -41,9 +43,7 @@ impl Runner {
             failed += usize::from(self.show(path, &results)?);
             outcomes.extend(results);
         }
-        if let Some(path) = junit {
-            staging::write_file(path, testing::junit_xml(&outcomes)?.as_bytes())?;
-        }
+        record.map(|record| record.finish(&testing::junit_xml(&outcomes)?)).transpose()?;
         self.console.print(format!("{} passed, {failed} failed\n", tests.len() - failed).as_bytes())?;
         Ok(if failed == 0 { Status::Succeeded } else { Status::Failed })
     }
