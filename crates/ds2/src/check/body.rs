@@ -119,7 +119,7 @@ impl Checker<'_> {
 
     /// The value, in a form that can be used twice in a row.
     pub(super) fn share(&mut self, value: Typed) -> Typed {
-        if let Expr::Get(_) = value.expr { value } else { self.hold(value) }
+        if let Expr::Get(_) = value.expr.without_widening() { value } else { self.hold(value) }
     }
 
     pub(super) fn origin(&mut self, span: Span) -> usize {

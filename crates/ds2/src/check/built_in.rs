@@ -17,7 +17,7 @@ use super::typed::{Absent, Typed};
 use super::{Checker, PackageKind};
 use crate::checked::Lookup;
 use crate::ir::{Column, Home, Shape, Statement, Unary, VariableId};
-use crate::native::{Function, Parameter, Role};
+use crate::native::{Function, Parameter, Takes};
 use crate::passes::state::WRITES_TABLE;
 use crate::runtime::packages::Package;
 use crate::source::Span;
@@ -82,13 +82,7 @@ impl Checker<'_> {
                 }
                 ("hash" | "other", _) => self.instance(written)?.0,
                 (_, given) => {
-                    let argument = self.pass(
-                        given,
-                        value,
-                        None,
-                        matches!(parameter.role, Role::Variable | Role::Array),
-                        written.span,
-                    )?;
+                    let argument = self.pass(given, value, None, parameter.takes != Takes::Value, written.span)?;
                     self.passed(argument, parameter, written.span)?
                 }
             });
@@ -286,13 +280,13 @@ impl Checker<'_> {
 
 fn built_in_cost((given, value): &(Given, Option<Typed>), (name, parameter): &(&str, Parameter)) -> Option<u64> {
     let is_text = value.as_ref().is_some_and(|value| value.of.is_text());
-    match (given, parameter.role) {
-        (Given::Place(place), _) if place.is_array => (parameter.role == Role::Array).then_some(0),
-        (_, Role::Array) => (is_text && ["keys", "data"].contains(name)).then_some(1),
+    match (given, parameter.takes) {
+        (Given::Place(place), _) if place.is_array => (parameter.takes == Takes::Array).then_some(0),
+        (_, Takes::Array) => (is_text && ["keys", "data"].contains(name)).then_some(1),
         _ if ["lookup", "output"].contains(name) => is_text.then_some(0),
         _ if ["hash", "other"].contains(name) => Some(0),
-        (Given::Value(_), Role::Variable) => None,
-        (_, Role::Variable) | (Given::Unknown(_), _) => Some(0),
+        (Given::Value(_), Takes::Variable) => None,
+        (_, Takes::Variable) | (Given::Unknown(_), _) => Some(0),
         _ => argument_cost(value.as_ref()?, parameter.of),
     }
 }

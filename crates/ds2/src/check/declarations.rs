@@ -116,6 +116,11 @@ impl Checker<'_> {
                     self.facts[variable].initial = Some(value.clone());
                 }
             }
+            // It is the DATA step's usual way to put columns in order.
+            Declaration::Retain(items, _) if self.options().classic => {
+                let names = self.listed_names(items)?;
+                self.units[self.unit].mentioned.extend(names.iter().map(Name::key));
+            }
             _ => {}
         }
         Ok(())

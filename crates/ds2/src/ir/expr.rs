@@ -163,6 +163,11 @@ impl Expr {
         if let Self::Bytes(Some(bytes)) = self { str::from_utf8(bytes).ok() } else { None }
     }
 
+    /// The integer, if this only makes one a float.
+    pub fn without_widening(&self) -> &Self {
+        if let Self::Unary(Unary::ToFloat { .. }, integer) = self { integer } else { self }
+    }
+
     pub fn operands(&self) -> &[Self] {
         match self {
             Self::Field(one, _) | Self::Load(_, one) | Self::Pick(_, one) | Self::Unary(_, one) => {

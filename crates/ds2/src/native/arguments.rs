@@ -106,7 +106,7 @@ impl Slot {
 }
 
 pub(super) const fn parameter(role: Role, of: Option<Type>) -> Parameter {
-    Parameter { role, of, validate: None }
+    Parameter { role, takes: super::Takes::Value, of, validate: None }
 }
 
 macro_rules! argument {

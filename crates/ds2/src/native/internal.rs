@@ -3,7 +3,7 @@
 use penstock_base::Result;
 
 use super::arguments::{argument, parameter};
-use super::{Argument, Arguments, Parameter, Role};
+use super::{Argument, Arguments, Parameter, Role, Takes};
 use crate::runtime::Machine;
 use crate::runtime::arrays::Array;
 use crate::runtime::cells::Cell;
@@ -29,10 +29,10 @@ argument!([] Nullable<'_>, ANY, |arguments| {
 });
 argument!([] Target, ANY, |arguments| Self((arguments.next_type(), arguments.slot()).0));
 argument!([] Address, ANY, |arguments| Self(arguments.slot().0[0] as *mut u64));
-argument!([] Cell, parameter(Role::Variable, None), |arguments| {
+argument!([] Cell, Parameter { takes: Takes::Variable, ..ANY }, |arguments| {
     let of = arguments.next_type();
     Cell::new(arguments.slot().0[0] as *mut u64, of)
 });
-argument!([] & Array, parameter(Role::Array, None), |arguments| &*(arguments.slot().0[0] as *const Array));
-argument!([] &mut Array, parameter(Role::Array, None), |arguments| &mut *(arguments.slot().0[0] as *mut Array));
+argument!([] & Array, Parameter { takes: Takes::Array, ..ANY }, |arguments| &*(arguments.slot().0[0] as *const Array));
+argument!([] &mut Array, Parameter { takes: Takes::Array, ..ANY }, |arguments| &mut *(arguments.slot().0[0] as *mut Array));
 argument!([] &mut Machine<'_>, parameter(Role::Supplied, None), |arguments| &mut *(*(*arguments.site).common).machine.cast());

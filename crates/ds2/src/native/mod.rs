@@ -104,6 +104,7 @@ pub struct Function {
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
     pub role: Role,
+    pub takes: Takes,
     /// What the argument is converted to. `None` takes any type.
     pub of: Option<Type>,
     /// Tries a constant argument when the program is checked.
@@ -115,14 +116,19 @@ pub enum Role {
     Required,
     Optional,
     Rest,
-    /// A variable, which the function may set.
-    Variable,
-    /// An array or a list of variables.
-    Array,
     /// Supplied by the runtime.
     Supplied,
     /// Supplied by the runtime, and remembered from call to call.
     State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Takes {
+    Value,
+    /// A variable, which the function may set.
+    Variable,
+    /// An array or a list of variables.
+    Array,
 }
 
 impl Function {

@@ -57,7 +57,7 @@ fn unchanged_columns(program: &Program) -> Vec<Option<usize>> {
             for statement in &block.statements {
                 match statement {
                     Statement::Assign(target, value)
-                        if let Expr::Feed(0, feed) = *without_widening(value)
+                        if let Expr::Feed(0, feed) = *value.without_widening()
                             && matches!(program.inputs[0].feeds[feed].form(), Some(Form::Float | Form::Whole))
                             && id == RUN
                             && is_load(number) =>
@@ -70,11 +70,6 @@ fn unchanged_columns(program: &Program) -> Vec<Option<usize>> {
         }
     }
     feeds.iter().zip(changed).map(|(feed, changed)| feed.filter(|_| !changed)).collect()
-}
-
-/// The runtime compares an integer column as a float when the constant is one.
-fn without_widening(expr: &Expr) -> &Expr {
-    if let Expr::Unary(Unary::ToFloat { .. }, integer) = expr { integer } else { expr }
 }
 
 struct Tree<'a> {
@@ -123,7 +118,8 @@ impl Tree<'_> {
             },
             _ => return None,
         };
-        let Expr::Get(variable) = *without_widening(subject) else { return None };
+        // The runtime compares an integer column as a float when the constant is one.
+        let Expr::Get(variable) = *subject.without_widening() else { return None };
         Some((self.columns[variable]?, test))
     }
 

@@ -33,10 +33,12 @@ struct Column {
     as_floats: bool,
 }
 
-/// Sorted keys, padded to one less than a power of two. A value's rank is how many of them lie below it.
+/// Keys to rank a column's values among. A value's rank is how many of them lie below it.
 struct Scale {
     column: Column,
-    cuts: Vec<i64>,
+    /// A complete search tree, with its root at 1 and the children of `n` at `2n` and `2n + 1`.
+    cuts: [i64; MAX_CUTS + 1],
+    depth: u32,
 }
 
 /// Goes to the first side if the rank is at most `rank`. Sides number the leaves, and then the tests.
@@ -62,9 +64,7 @@ impl Forest {
         for (column, keys) in keys {
             for keys in Vec::from_iter(keys).chunks(MAX_CUTS) {
                 places.extend(keys.iter().enumerate().map(|(rank, &key)| ((column, key), (scales.len(), rank as u8))));
-                let mut cuts = keys.to_vec();
-                cuts.resize((keys.len() + 1).next_power_of_two() - 1, i64::MAX);
-                scales.push(Scale { column, cuts });
+                scales.push(Scale::new(column, keys));
             }
         }
         let test = |(column, key, sides)| {
@@ -102,17 +102,31 @@ impl Forest {
 fn choose(tests: &[Test], ranks: &[Lane], sides: &mut [Lane]) {
     for (index, test) in tests.iter().enumerate() {
         let (known, rest) = sides.split_at_mut(LEAVES + index);
-        let (ranks, low, high, chosen) =
-            (&ranks[test.scale], &known[test.sides[0]], &known[test.sides[1]], &mut rest[0]);
-        for row in 0..LANES {
-            let mask = if ranks[row] <= test.rank { u8::MAX } else { 0 };
-            chosen[row] = low[row] & mask | high[row] & !mask;
-        }
+        blend(&ranks[test.scale], test.rank, &known[test.sides[0]], &known[test.sides[1]], &mut rest[0]);
+    }
+}
+
+/// It is vectorised only as a function of its own, whose arguments are known not to overlap: four times as fast.
+#[inline(never)]
+fn blend(ranks: &Lane, highest_low: u8, low: &Lane, high: &Lane, chosen: &mut Lane) {
+    for row in 0..LANES {
+        let is_high = u8::from(ranks[row] > highest_low).wrapping_neg();
+        chosen[row] = low[row] ^ ((low[row] ^ high[row]) & is_high);
     }
 }
 
 impl Scale {
-    /// A binary search for all the rows in step, so that their loads overlap.
+    fn new(column: Column, sorted: &[i64]) -> Self {
+        let depth = sorted.len().ilog2() + 1;
+        let cut = |node: usize| {
+            let level = node.checked_ilog2().filter(|&level| level < depth)?;
+            sorted.get(((2 * (node - (1 << level)) + 1) << (depth - 1 - level)) - 1).copied()
+        };
+        Self { column, cuts: std::array::from_fn(|node| cut(node).unwrap_or(i64::MAX)), depth }
+    }
+
+    /// A binary search for eight rows in step, so that their loads overlap.
+    #[inline(never)]
     fn rank(&self, values: &[i64], ranks: &mut Lane) {
         let mut keys = [0; LANES];
         let pairs = keys.iter_mut().zip(values);
@@ -123,19 +137,14 @@ impl Scale {
             }
             (false, false) => pairs.for_each(|(key, &whole)| *key = whole),
         }
-        let mut cuts = [i64::MAX; MAX_CUTS + 1];
-        cuts[1..=self.cuts.len()].copy_from_slice(&self.cuts);
         for (keys, ranks) in keys.as_chunks::<8>().0.iter().zip(ranks.as_chunks_mut::<8>().0) {
-            let mut found = [0_u8; 8];
-            let mut step = self.cuts.len().div_ceil(2) as u8;
-            while step > 0 {
-                for (rank, key) in found.iter_mut().zip(keys) {
-                    let higher = *rank | step;
-                    *rank = std::hint::select_unpredictable(cuts[usize::from(higher)] < *key, higher, *rank);
+            let mut nodes = [1_usize; 8];
+            for _ in 0..self.depth {
+                for (node, key) in nodes.iter_mut().zip(keys) {
+                    *node = 2 * *node + usize::from(self.cuts[*node & MAX_CUTS] < *key);
                 }
-                step /= 2;
             }
-            *ranks = found;
+            *ranks = nodes.map(|node| (node - (1 << self.depth)) as u8);
         }
     }
 }

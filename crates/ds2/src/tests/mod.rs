@@ -1,5 +1,13 @@
 //! The language, tested through programs. Each runs with and without the optimisations, in whole and tiny batches.
 
+mod classic;
+mod language;
+mod mistakes;
+mod packages;
+mod random;
+mod rows;
+mod state;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -23,6 +31,16 @@ pub fn log_of(program: &str) -> String {
 /// The log of these declarations and statements, as the globals and the `init` of a data block.
 pub fn log_of_init(globals: &str, statements: &str) -> String {
     log_of(&format!("data _null_; {globals} method init(); {statements} end; enddata;"))
+}
+
+/// Compares what each case gives with what it should, and reports all that differ.
+pub fn expect<T: std::fmt::Debug>(cases: &[(T, &str)], outcome: impl Fn(&T) -> String) {
+    let wrong = |(case, expected): &(T, &str)| {
+        let found = outcome(case).trim_end_matches('\n').replace('\n', " / ");
+        (found != *expected).then(|| format!("{case:?}\n   gives {found}\n     not {expected}\n"))
+    };
+    let wrong: String = cases.iter().filter_map(wrong).collect();
+    assert!(wrong.is_empty(), "\n{wrong}");
 }
 
 /// A table from `name type, ...` and rows of values separated by commas, in which nothing is a null.

@@ -1,0 +1,57 @@
+//! The DATA step and its neighbours.
+
+use super::{World, expect, table};
+
+#[test]
+fn data_steps_run_through_the_same_compiler() {
+    let world = World::with(&[
+        ("a", table("k integer, x text", &["7,p", "7,q", "9,r"])),
+        ("b", table("k integer, y float", &["8,1", "7,2", "9,3", "9,4"])),
+    ]);
+    expect(
+        &[
+            ("data out; do i = 1 to 2; s = \"n\"; h = i / 2; output; end; run;", "i,s,h | 1.0,n,0.5 | 2.0,n,1.0"),
+            (
+                "data out; length s $ 3; set a end=done; s = x || 'yzw'; if k = 7 then delete; last = done; run;",
+                "s,k,x,last | ryz,9,r,1.0",
+            ),
+            ("data out; merge a b; by k; run;", "k,x,y | 7,p,2.0 | 7,q,2.0 | 8,,1.0 | 9,r,3.0 | 9,r,4.0"),
+            (
+                "data out; set b; by k; where y between 2 and 3.5 or k <> 9; if last.k; run;",
+                "k,y | 7,2.0 | 8,1.0 | 9,3.0",
+            ),
+            (
+                "data out(drop=k); set b(where=(k = 9)); before = lag(y); n + 1; run;",
+                "y,before,n | 3.0,,1.0 | 4.0,3.0,2.0",
+            ),
+            ("data out; retain y k; set b; if _n_ = 1; run;", "y,k | 1.0,8"),
+            (
+                "data out; array q{2} (1 2); array w(2) _temporary_ (10 20); do i = 1 to dim(q); q(i) = q{i} + w[i]; end; drop i; run;",
+                "q1,q2 | 11.0,22.0",
+            ),
+            (
+                "data out; input name $ age born :date9.; datalines;\nO'Hara 31 02jan1960\nLi . .\n;\nrun;",
+                "name,age,born | O'Hara,31.0,1.0 | Li,,",
+            ),
+            (
+                "data out; infile cards dsd; input a $ b c :$12.; cards;\n\"x,y\",,long enough\n;",
+                "a,b,c | x,y,,long enough",
+            ),
+            ("data out; input name $ 1-5 n 6-7 m; datalines;\nA B   4 5\n;", "name,n,m | A B,4.0,5.0"),
+            (
+                "data _null_; x = '02jan1960'd; s = 'a' || x; n = input('12', 8.) / 0; put 'x is ' x s= / n; run;",
+                "x is 1 s=a           1 / .",
+            ),
+            ("data _null_; x = 1; s = 'a'; call missing(x, s); n = length(s); put _all_; run;", "x=. s= n=1 _N_=1"),
+            ("proc sort data=b out=out(keep=y) nodupkey; by descending k; run;", "y | 3.0 | 1.0 | 2.0"),
+            (
+                "proc format; value size low-<2 = 'small' other = 'big'; run; data out; set b; s = put(y, size.); if k < 9; keep s; run;",
+                "s | small | big  ",
+            ),
+            ("data out; set a; file 'x.txt'; run;", "error: the `file` statement is not supported"),
+            ("data out; call symputx('a', 1); run;", "error: `call symputx` is not supported"),
+            ("proc means data=a; var k; run;", "error: `proc means` is not supported"),
+        ],
+        |program| world.out(program),
+    );
+}
