@@ -10,7 +10,7 @@ mod session;
 mod spec;
 pub mod testing;
 
-pub use compare::{Comparison, compare};
+pub use compare::{Comparison, compare, compare_program};
 pub use graph::{Checked, Watched};
 pub use preview::{data_file_graph, last_step};
 pub use program::{CheckedProgram, ProgramFile, ProgramSpec};

@@ -1,7 +1,9 @@
 //! Tests of the whole product, in one binary so that it is linked once.
 
 mod command_line;
+mod comparing;
 mod failing_rows;
+mod history;
 mod manual;
 mod planner;
 mod random_graphs;

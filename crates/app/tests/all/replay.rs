@@ -40,7 +40,9 @@ fn every_example_has_a_test() {
     let tested: Vec<PathBuf> = cases().into_iter().map(|case| case.graph_path).collect();
     let graphs = example_graphs();
     assert!(graphs.len() >= 4);
-    assert_eq!(graphs.iter().filter(|graph| !tested.contains(graph)).collect::<Vec<_>>(), [&PathBuf::new(); 0]);
+    for graph in graphs {
+        assert!(tested.contains(&graph), "{} has no test", graph.display());
+    }
 }
 
 #[test]

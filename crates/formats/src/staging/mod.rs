@@ -53,6 +53,11 @@ impl Publication {
         self.0.lock().outputs.iter().find(|output| output.claim.target == target).map(|output| output.path.clone())
     }
 
+    /// Each output's target, and where its next contents are.
+    pub fn outputs(&self) -> Vec<(PathBuf, PathBuf)> {
+        self.0.lock().outputs.iter().map(|output| (output.claim.target.clone(), output.path.clone())).collect()
+    }
+
     /// What was done about earlier runs that were cut off.
     pub fn take_notes(&self) -> Vec<Diagnostic> {
         std::mem::take(&mut self.0.lock().notes)

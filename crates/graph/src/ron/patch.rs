@@ -21,7 +21,7 @@ struct Patcher<'a> {
 impl Patcher<'_> {
     fn value(&self, node: &Node, old: &Value, new: &Value, shape: &Shape) -> String {
         // Maps compare without regard to order, and a reordering is a change.
-        if old == new && old.to_string() == new.to_string() {
+        if old == new && serde_json::to_vec(old).ok() == serde_json::to_vec(new).ok() {
             return self.text[node.span.clone()].to_owned();
         }
         let patched = match &node.form {

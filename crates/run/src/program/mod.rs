@@ -66,6 +66,12 @@ impl ProgramFile {
     }
 }
 
+/// A program has no `rejected` outputs to connect.
+fn without_advice_on_wires(mut error: Diagnostic) -> Diagnostic {
+    error.hint.take_if(|hint| hint.ends_with(":rejected`"));
+    error
+}
+
 /// SAS on Windows saves programs in that system's Western encoding.
 fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path)
@@ -107,7 +113,7 @@ impl Session {
         checked
     }
 
-    fn run_items(
+    pub(crate) fn run_items(
         &self,
         file: &ProgramFile,
         publication: &Publication,
@@ -145,7 +151,7 @@ impl Session {
                     facts: facts.clone(),
                     subject,
                 };
-                self.execute(plan, &spec, &stages, report)?;
+                self.execute(plan, &spec, &stages, report).map_err(without_advice_on_wires)?;
             }
             stages.settle();
         }

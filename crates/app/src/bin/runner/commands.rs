@@ -8,7 +8,7 @@ use penstock_base::{Cancel, Diagnostic, Result, words};
 use penstock_graph::{Document, Scope, Wire};
 use penstock_plan::Plan;
 use penstock_run::history::Recorder;
-use penstock_run::{Comparison, Options, Report, Session, Status, Watch};
+use penstock_run::{Comparison, Options, ProgramFile, Report, Session, Status, Watch};
 use penstock_steps::Facts;
 use serde_json::json;
 
@@ -79,6 +79,10 @@ impl Runner {
     }
 
     pub fn preview(&self, file: &Path, step: Option<&str>, limit: Option<u64>, format: RowFormat) -> Result<Status> {
+        if crate::program::is_program(file) {
+            return Err(Diagnostic::invalid("a program has no steps to preview")
+                .hint("run it, then preview the file of a table"));
+        }
         let is_graph = has_extension(file, &["ron"]);
         let document = if is_graph { Document::open(file)? } else { penstock_run::data_file_graph(file)? };
         let mut session = self.session(file, &document, &self.options)?;
@@ -100,16 +104,18 @@ impl Runner {
     }
 
     pub fn compare(&self, file: &Path) -> Result<Status> {
-        let document = self.open_graph(file)?.0;
+        let document = if crate::program::is_program(file) { None } else { Some(self.open_graph(file)?.0) };
         let session = |engine: &str| {
-            let mut session =
-                self.session(file, &document, &Options { engine: Some(engine.to_owned()), ..self.options.clone() })?;
-            session.observer = self.console.observer(false, true);
-            Ok(session)
+            let options = Options { engine: Some(engine.to_owned()), ..self.options.clone() };
+            let session = Session::new(file, document.as_ref(), &options, &penstock::engines())?;
+            Ok(Session { cancel: self.cancel.clone(), observer: self.console.observer(false, true), ..session })
         };
         let engines: Vec<&str> = penstock::engines().iter().rev().map(|engine| engine.name()).collect();
-        let comparison =
-            penstock_run::compare(&document, &engines.iter().copied().map(session).collect::<Result<Vec<_>>>()?);
+        let sessions = engines.iter().copied().map(session).collect::<Result<Vec<_>>>()?;
+        let comparison = match &document {
+            Some(document) => penstock_run::compare(document, &sessions),
+            None => penstock_run::compare_program(&ProgramFile::open(file)?, &sessions),
+        };
         self.console.clear_progress();
         match comparison {
             Comparison::Same { wires, rows } => {
