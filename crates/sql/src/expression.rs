@@ -1,5 +1,6 @@
 //! A compiled expression, and what it can see of its run.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
@@ -9,7 +10,7 @@ use penstock_plan::{Bound, Settings};
 
 use crate::bind::Binder;
 use crate::node::{Failing, Failure, Frame, Kind, Node};
-use crate::{kernels, planner};
+use crate::{functions, kernels, planner};
 
 /// The hidden column from which `random()` takes each row's number in the whole stream.
 pub const ROW_NUMBER: &str = "\0row number";
@@ -70,6 +71,11 @@ impl Expression {
     /// Its values in another type, as `cast` gives them.
     pub fn cast(self, to: &DataType, scope: &Scope) -> Result<Self> {
         Ok(Self::new(&self.text, Binder::new(scope).cast(self.root, to)?))
+    }
+
+    /// Its values in a type that they have in common with others. One that would be rounded fails its row.
+    pub fn widen(self, to: &DataType, scope: &Scope) -> Result<Self> {
+        Ok(Self::new(&self.text, Binder::new(scope).widen(self.root, to)?))
     }
 
     pub(crate) fn new(text: &str, root: Node) -> Self {
@@ -139,6 +145,17 @@ impl Expression {
         let values = value.map_err(|error| Diagnostic::internal(format!("{error}, in `{}`", self.text)))?;
         Ok(Evaluated { values, failures: Failure::first_of_each_row(frame.failures) })
     }
+}
+
+/// The first two of `texts` that are one value when compared with `column`, as `1` and `01` are with an integer.
+pub fn first_repeat<'a>(column: &Field, texts: &[&'a str], scope: &Scope) -> Option<[&'a str; 2]> {
+    let mut nodes = vec![Node::column(column.name(), column.data_type())];
+    nodes.extend(texts.iter().map(|text| functions::text_constant(text)));
+    let values = Binder::new(scope).comparable(nodes).ok()?;
+    let mut seen = HashMap::new();
+    values[1..].iter().zip(texts).find_map(|(value, &text)| {
+        Some([seen.insert(penstock_base::batch::cell_text(value.known()?, 0)?, text)?, text])
+    })
 }
 
 impl Scope {

@@ -8,6 +8,7 @@ mod aggregates;
 mod bind;
 mod expression;
 mod functions;
+mod grammar;
 mod kernels;
 mod node;
 mod planner;
@@ -17,7 +18,7 @@ mod syntax;
 mod tests;
 
 pub use aggregates::{AggregateCall, Aggregation, split_aggregates};
-pub use expression::{Evaluated, Expression, ROW_NUMBER, Scope};
+pub use expression::{Evaluated, Expression, ROW_NUMBER, Scope, first_repeat};
 pub use functions::{FunctionHelp, functions};
 pub use node::Failure;
 pub use query::{JoinKind, Ordering, Relational, Table, plan_query, tables_of};

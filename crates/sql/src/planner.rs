@@ -108,14 +108,21 @@ fn resolve_column(part: &mut ast::Expr, schema: &Schema, used: &mut Vec<usize>) 
         None if matches!(part, ast::Expr::Function(_)) && functions::declaration(&name.value).is_some() => Ok(()),
         None => {
             let error = columns::unknown(schema, &name.value);
-            let is_near = words::nearest(&name.value, columns::names(schema)).is_some();
             Err(match name.quote_style {
-                Some('"') if !is_near => {
-                    error.hint(format!("text goes in single quotes, as in {}", crate::quote_text(&name.value)))
-                }
+                Some('"') => error.hint(double_quotes_hint(&name.value, columns::names(schema))),
                 _ => error,
             })
         }
+    }
+}
+
+/// For a name in double quotes that is no column's.
+pub(crate) fn double_quotes_hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let hint = format!("text goes in single quotes, as in {}", crate::quote_text(name));
+    // One letter is near to any other.
+    match words::nearest(name, known).filter(|_| name.chars().count() > 1) {
+        Some(near) => format!("did you mean `{near}`? If not, {hint}"),
+        None => hint,
     }
 }
 
@@ -139,6 +146,15 @@ pub(crate) fn adjust(part: &mut ast::Expr) -> Result<()> {
             call.name = Ident::with_span(span, name).into();
         }
         ast::Expr::UnaryOp { op: ast::UnaryOperator::Plus, expr } => *part = ast::Expr::Nested(expr.clone()),
+        ast::Expr::BinaryOp { op, .. } => check_operator(op)?,
+        ast::Expr::CompoundFieldAccess { .. } | ast::Expr::JsonAccess { .. } => {
+            return Err(unsupported("taking a part of a value with `[`, `.` or `:`")
+                .hint("for a part of a text, use `substr` or `split_part`"));
+        }
+        ast::Expr::Array(_) => {
+            return Err(unsupported("a list in square brackets")
+                .hint("a name with spaces goes in backticks, and a list after `in` in round brackets"));
+        }
         ast::Expr::AtTimeZone { timestamp, time_zone } => {
             let op = ast::BinaryOperator::Custom("timezone".to_owned());
             *part = ast::Expr::BinaryOp { left: time_zone.clone(), op, right: timestamp.clone() };
@@ -170,6 +186,19 @@ pub(crate) fn adjust(part: &mut ast::Expr) -> Result<()> {
     Ok(())
 }
 
+/// DataFusion's tree no longer says how an operator was written.
+fn check_operator(operator: &ast::BinaryOperator) -> Result<()> {
+    const KNOWN: &str = "+ - * / // % || = <> < <= > >= <=> ~ !~ and or timezone";
+    let sign = operator.to_string().to_lowercase();
+    let refusal = || unsupported(&format!("the operator `{sign}`"));
+    match sign.as_str() {
+        _ if KNOWN.split(' ').any(|known| known == sign) => Ok(()),
+        "^" => Err(refusal().hint("for a power, write `power(x, 2)`")),
+        "xor" => Err(refusal().hint("for one condition or the other but not both, write `(a) <> (b)`")),
+        _ => Err(refusal()),
+    }
+}
+
 /// DataFusion's complaint as ours.
 pub(crate) fn diagnose(error: DataFusionError) -> Diagnostic {
     match error.find_root() {
@@ -178,6 +207,7 @@ pub(crate) fn diagnose(error: DataFusionError) -> Diagnostic {
             // What follows the name of an unknown piece of syntax is a dump of the parser's tree.
             let what = what.split_once("in sqltorel: ").map_or(what.as_str(), |(_, tree)| tree);
             let what = what.split([':', '{', '(', '.']).next().unwrap_or_default();
+            let what = what.trim_end_matches(" not supported by ExprPlanner");
             Diagnostic::invalid(format!("this SQL is not supported: {}", plain(what)))
         }
         root => Diagnostic::invalid(plain(root.message().lines().next().unwrap_or_default())),

@@ -10,6 +10,8 @@ use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use penstock_base::{Diagnostic, Result, columns, words};
 
+use crate::grammar::Grammar;
+
 /// These bound the stack that a tree takes.
 const MOST_OPERATORS: usize = 20_000;
 const DEEPEST: usize = 1000;
@@ -105,10 +107,21 @@ impl<'a> Source<'a> {
         what: &str,
         read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
     ) -> Result<T> {
+        // Each `is distinct from` copies the tree before it, so a long chain of them is refused before it is parsed.
+        let is_word =
+            |token: &TokenWithSpan, keyword| matches!(&token.token, Token::Word(word) if word.keyword == keyword);
+        if tokens
+            .windows(2)
+            .filter(|pair| is_word(&pair[0], Keyword::DISTINCT) && is_word(&pair[1], Keyword::FROM))
+            .count()
+            > DEEPEST
+        {
+            return Err(too_deep());
+        }
         if tokens.is_empty() {
             return Err(Diagnostic::invalid(format!("the {what} is empty")));
         }
-        let mut parser = Parser::new(&GenericDialect).with_recursion_limit(200).with_tokens_with_locations(tokens);
+        let mut parser = Parser::new(&Grammar).with_recursion_limit(200).with_tokens_with_locations(tokens);
         let tree = read(&mut parser).map_err(|error| self.syntax_error(error))?;
         let next = parser.peek_token();
         if next.token != Token::EOF {

@@ -137,7 +137,8 @@ fn long_lists_agree_with_single_comparisons() {
 fn a_long_chain_works_or_is_refused_without_overflowing_the_stack() {
     let chain = |terms: usize| vec!["d"; terms].join(" + ");
     assert_eq!(outcome(&chain(900)), "integer: 1800|0|2700");
-    for text in [chain(9000), chain(200_000), "(".repeat(5000), "not ".repeat(5000)] {
+    let distinct = |terms: usize| vec!["true"; terms].join(" is distinct from ");
+    for text in [chain(9000), distinct(4000), chain(200_000), "(".repeat(5000), "not ".repeat(5000)] {
         assert!(compile(&text).is_err());
     }
 }

@@ -1,8 +1,8 @@
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
-use penstock_base::{ColumnName, Diagnostic, Result, columns, words};
+use penstock_base::{ColumnName, Diagnostic, Result, columns, types, words};
 use penstock_operators::evaluate::Evaluate;
-use penstock_sql::{Expression, quote_name, quote_text};
+use penstock_sql::{Expression, first_repeat, quote_name, quote_text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -51,6 +51,13 @@ impl Step for MapValues {
     fn build(&self, context: &mut StepContext) -> Result<Outputs> {
         let schema = context.schema(0);
         let field = columns::find(&schema, &self.column).map_err(|error| error.in_setting("column"))?;
+        let listed: Vec<&str> = self.values.keys().map(String::as_str).collect();
+        if let Some([first, second]) = first_repeat(field, &listed, &context.scope()) {
+            let (name, kind) = (field.name(), types::name(field.data_type()));
+            let error =
+                Diagnostic::invalid(format!("'{first}' and '{second}' are the same value of the {kind} `{name}`"));
+            return Err(error.hint("list it once, or read the column as text").in_setting(second).in_setting("values"));
+        }
         let expression = self.sql(field).and_then(|sql| Expression::compile(&sql, &schema, &context.scope()));
         let expression = expression.map_err(|mut error| {
             error.excerpts.clear();
@@ -97,6 +104,27 @@ mod tests {
     use serde_json::{Map, json};
 
     use crate::rows::fixture::{run, run_ports, table};
+
+    #[test]
+    fn two_spellings_of_one_value_are_a_repeat() {
+        let outcome = |kind: &str, first: &str, second: &str| {
+            let step = json!({"column": "k", "values": {first: "a", second: "b"}, "unlisted": "Null"});
+            run("MapValues", step, &[&table(&format!("k {kind}"), json!([]))])
+        };
+        for (kind, first, second) in [
+            ("integer", "01", "1"),
+            ("integer", "1", "1.0"),
+            ("float", "-0.0", "0"),
+            ("decimal(5,2)", "1.5", "1.500"),
+            ("boolean", "TRUE", "true"),
+            ("timestamp", "2030-01-31", "2030-01-31 00:00"),
+        ] {
+            let error = outcome(kind, first, second).unwrap_err();
+            assert_eq!(error.message, format!("'{first}' and '{second}' are the same value of the {kind} `k`"));
+            assert_eq!(error.setting, ["values", second]);
+        }
+        assert!(outcome("text", "1", "01").is_ok() && outcome("decimal(5,2)", "1.00", "1.004").is_ok());
+    }
 
     #[test]
     fn an_unlisted_value_goes_as_told_in_short_and_long_lists() {

@@ -41,8 +41,18 @@ impl Step for Select {
 
     fn build(&self, context: &mut StepContext) -> Result<Outputs> {
         let schema = context.schema(0);
+        let find = |name: &str| {
+            columns::find(&schema, name).map_err(|error| {
+                match self.rename.iter().find(|(_, new)| new.to_lowercase() == name.to_lowercase()) {
+                    Some((old, _)) => {
+                        error.hint(format!("use its old name, `{old}`: every setting names a column as the input does"))
+                    }
+                    None => error,
+                }
+            })
+        };
         let find_all = |names: &[ColumnName], setting: &str| {
-            let find = |(index, name): (usize, &ColumnName)| match columns::find(&schema, name) {
+            let find = |(index, name): (usize, &ColumnName)| match find(name) {
                 Ok(field) => Ok(field.name().as_str()),
                 Err(error) => Err(error.in_setting(index).in_setting(setting)),
             };
@@ -58,7 +68,7 @@ impl Step for Select {
         let mut evaluate = Evaluate::new(schema.clone());
         for (name, to) in &self.retype {
             let mut retype = || {
-                let field = columns::find(&schema, name)?;
+                let field = find(name)?;
                 evaluate.calculate(field.name(), Expression::column(field).cast(&to.arrow(), &context.scope())?)
             };
             retype().map_err(|error| error.in_setting(name).in_setting("retype"))?;
@@ -88,6 +98,15 @@ mod tests {
     use serde_json::json;
 
     use crate::rows::fixture::{run, run_ports, table};
+
+    #[test]
+    fn a_new_name_in_another_setting_points_to_the_old_one() {
+        for (setting, value) in [("retype", json!({"n": "text"})), ("columns", json!(["n"])), ("drop", json!(["N"]))] {
+            let step = json!({"rename": {"id": "n"}, setting: value});
+            let error = run("Select", step, &[&table("id integer", json!([]))]).unwrap_err();
+            assert!(error.hint.as_ref().unwrap().starts_with("use its old name, `id`"), "{error}");
+        }
+    }
 
     #[test]
     fn names_can_be_swapped_and_a_misfit_is_rejected() {

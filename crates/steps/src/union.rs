@@ -15,7 +15,8 @@ use crate::{Family, Inputs, Outputs, Step, StepContext};
 /// Gives the rows of each input in turn.
 ///
 /// Columns are matched by name, in any letter case, and an input that lacks one has missing values there. Integers,
-/// decimals and floats meet in a type that holds them all, but text does not meet a number.
+/// decimals and floats meet in one type, but text does not meet a number. A value that would change in that type, as
+/// an integer of 17 digits can among floats, stops the run.
 #[derive(Deserialize, JsonSchema)]
 pub struct Union {}
 
@@ -59,7 +60,7 @@ fn align(context: &mut StepContext, input: usize, places: &[usize], schema: &Sch
     let (mut evaluate, mut names) = (Evaluate::new(own.clone()), Vec::new());
     for (index, wanted) in schema.fields().iter().enumerate() {
         let (name, values) = match places.iter().position(|&place| place == index).map(|place| own.field(place)) {
-            Some(field) => (field.name(), Expression::column(field).cast(wanted.data_type(), &context.scope())?),
+            Some(field) => (field.name(), Expression::column(field).widen(wanted.data_type(), &context.scope())?),
             None => (wanted.name(), Expression::constant(new_null_array(wanted.data_type(), 1))),
         };
         evaluate.calculate(name, values)?;
@@ -110,6 +111,9 @@ impl Operation for Concatenate {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{RecordBatch, TimestampNanosecondArray};
     use serde_json::json;
 
     use crate::rows::fixture::{run, table};
@@ -120,6 +124,36 @@ mod tests {
         let second = table("note text; ID float; extra date", json!([["x", 2.5, "2030-01-31"]]));
         let rows = run("Union", json!({}), &[&first, &second]).unwrap();
         assert_eq!(rows, json!([["id", "note", "extra"], [1.0, null, null], [2.5, "x", "2030-01-31"]]));
+    }
+
+    #[test]
+    fn a_value_that_the_common_type_would_change_fails_its_row() {
+        let floats = table("x float", json!([[0.5]]));
+        let nanoseconds =
+            RecordBatch::try_from_iter([("x", Arc::new(TimestampNanosecondArray::from(vec![1])) as _)]).unwrap();
+        for (other, header, held, changed, reason) in [
+            (&floats, "x integer", json!(1i64 << 60), json!(9007199254740993i64), "9007199254740993 would be rounded"),
+            (
+                &floats,
+                "x decimal(30,2)",
+                json!("19.99"),
+                json!("1234567890123456.78"),
+                "1234567890123456.78 would be rounded",
+            ),
+            (&table("x decimal(38,30)", json!([])), "x integer", json!(1), json!(1_000_000_000), "does not fit"),
+            (&nanoseconds, "x timestamp", json!("2030-01-31T00:00:00"), json!("9999-12-31T00:00:00"), "1678 to 2261"),
+            (&nanoseconds, "x date", json!("2030-01-31"), json!("9999-12-31"), "1678 to 2261"),
+        ] {
+            let rows = table(header, json!([[held], [changed]]));
+            for (kind, step) in
+                [("Union", json!({})), ("Sql", json!({"query": "select x from a union all select x from b"}))]
+            {
+                assert!(run(kind, step.clone(), &[other, &rows.slice(0, 1)]).is_ok());
+                let error = run(kind, step, &[other, &rows]).unwrap_err().to_string();
+                assert!(["row 2", "column `x`", reason].iter().all(|part| error.contains(part)), "{error}");
+                assert!(!error.contains(":rejected"), "these steps have no such output: {error}");
+            }
+        }
     }
 
     #[test]

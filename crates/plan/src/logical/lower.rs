@@ -112,8 +112,8 @@ impl Logical {
             needs.rejected.as_ref().zip(node.schemas.last()).map(|(demand, all)| rejected_columns(demand, all));
         builder.unclaimed_rejects = rejected.clone();
         // The streams are those of the nodes before this one.
-        builder.owns_rejected_port =
-            step.outputs.iter().all(|(name, port)| name != "rejected" || port.node == streams.len());
+        builder.owns_rejected_port = step.outputs.is_empty()
+            || step.outputs.iter().any(|(name, port)| name == "rejected" && port.node == streams.len());
         let mut outputs = node.operation.lower(builder, &inputs, &needs.outputs)?;
         builder.unclaimed_rejects = None;
         outputs.resize(node.schemas.len(), None);

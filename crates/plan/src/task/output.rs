@@ -189,7 +189,7 @@ impl<'a> Output<'a> {
             let step = &self.shared.run.steps[node.step.0].name;
             let error = Diagnostic::data(&first.reason).hint(match node.owns_rejected_port {
                 true => format!("to set such rows aside and go on, connect the output `{step}:rejected`"),
-                false => "guard the expression, as in `a / nullif(b, 0)`, or move it to a step of its own".to_owned(),
+                false => "work the value out in a step of its own, or guard it, as in `a / nullif(b, 0)`".to_owned(),
             });
             return Err(self.fail_at(first_index + first.index as u64, error));
         };

@@ -18,6 +18,21 @@ impl Binder<'_> {
         self.convert(node, to, true)
     }
 
+    /// To a type that it has in common with others. A value that this would round fails its row too.
+    pub fn widen(&self, node: Node, to: &DataType) -> Result<Node> {
+        use DataType::{Decimal128, Decimal256, Float64, Int64, UInt64};
+        if *to != Float64 || !matches!(node.data_type, Int64 | UInt64 | Decimal128(..) | Decimal256(..)) {
+            return self.cast(node, to);
+        }
+        let failing = Failing::as_null(|values| {
+            format!(
+                "{} would be rounded to go with floats; cast both sides to a decimal, or this one to float",
+                values[0]
+            )
+        });
+        Ok(node.map(Float64, failing, kernels::numbers::exact_floats))
+    }
+
     /// A value that the type cannot hold becomes null.
     pub(super) fn try_cast(&self, node: Node, to: &DataType) -> Result<Node> {
         self.convert(node, to, false)
@@ -138,6 +153,9 @@ fn reason(from: &DataType, to: &DataType) -> impl Fn(&[String]) -> String + use<
         (DataType::Utf8View, Some(ColumnType::Float)) => "is not a number".to_owned(),
         (DataType::Utf8View, _) => format!("is not {article} {name}"),
         (_, Some(ColumnType::Text)) => "cannot be written as text".to_owned(),
+        _ if matches!(to, DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
+            "does not fit in a timestamp with nanoseconds, which spans the years 1678 to 2261".to_owned()
+        }
         _ => format!("does not fit in {article} {name}"),
     };
     move |values| format!("{} {complaint}", values[0])

@@ -68,9 +68,10 @@ impl Binder<'_> {
         };
         let missing = results.len() as u32;
         results.push(otherwise);
-        let mut results = self.unify(results, "choose between")?;
+        let mut results = self.unify_exactly(results, "choose between")?;
         let otherwise = results.remove(missing as usize);
-        let table = constants(&results).ok_or_else(|| Diagnostic::invalid("the results have no type in common"))?;
+        let table =
+            constants(&results).ok_or_else(|| Diagnostic::invalid("no one type holds all the results exactly"))?;
         let listed = position.map(DataType::UInt32, Failing::Never, move |positions| {
             let positions = positions.as_primitive::<UInt32Type>();
             Ok(Arc::new(positions.unary_opt::<_, UInt32Type>(|at| (at < missing).then_some(at))))

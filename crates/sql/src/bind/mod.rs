@@ -127,7 +127,6 @@ impl<'a> Binder<'a> {
                 let matches = functions::call(self, "regexp_like", vec![left, right])?;
                 Ok(negated_if(operator == Operator::RegexNotMatch, matches))
             }
-            Operator::BitwiseXor => Err(unsupported("the operator `^`").hint("for a power, write `power(x, 2)`")),
             other => Err(unsupported(&format!("the operator `{other}`"))),
         }
     }
@@ -146,7 +145,7 @@ impl<'a> Binder<'a> {
     pub fn case(&self, branches: Vec<(Node, Node)>, otherwise: Node) -> Result<Node> {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.push(otherwise);
-        let mut results = self.unify(results, "choose between")?;
+        let mut results = self.unify_exactly(results, "choose between")?;
         let otherwise = results.remove(conditions.len());
         let conditions = conditions.into_iter().map(|condition| self.condition(condition));
         let branches = conditions.collect::<Result<Vec<_>>>()?.into_iter().zip(results).collect();

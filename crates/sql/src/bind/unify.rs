@@ -13,18 +13,29 @@ impl Binder<'_> {
     /// All in one type. A written value takes the type of the others, but a column of text never becomes a number by
     /// itself, nor a number text. `verb` goes in the error: cannot *compare* this and that.
     pub fn unify(&self, nodes: Vec<Node>, verb: &str) -> Result<Vec<Node>> {
+        let (nodes, data_type) = self.meet(nodes, verb)?;
+        nodes.into_iter().map(|node| self.cast(node, &data_type)).collect()
+    }
+
+    /// As [`Self::unify`], for values that are passed on as they are, and so must not be rounded.
+    pub fn unify_exactly(&self, nodes: Vec<Node>, verb: &str) -> Result<Vec<Node>> {
+        let (nodes, data_type) = self.meet(nodes, verb)?;
+        nodes.into_iter().map(|node| self.widen(node, &data_type)).collect()
+    }
+
+    fn meet(&self, nodes: Vec<Node>, verb: &str) -> Result<(Vec<Node>, DataType)> {
         let is_firm = |node: &&Node| !node.data_type.is_null() && node.known_text().is_none();
         let mut firm = nodes.iter().filter(is_firm);
         let Some(leader) = firm.clone().find(|node| node.known().is_none()).or(firm.next()).cloned() else {
             let data_type = if nodes.iter().all(|node| node.data_type.is_null()) { DataType::Null } else { TEXT };
-            return nodes.into_iter().map(|node| self.cast(node, &data_type)).collect();
+            return Ok((nodes, data_type));
         };
         let nodes = nodes.into_iter().map(|node| self.suited(node, &leader)).collect::<Result<Vec<_>>>()?;
         let mut data_type = leader.data_type.clone();
         for node in &nodes {
             data_type = common(&data_type, &node.data_type).ok_or_else(|| mismatch(verb, &leader, node))?;
         }
-        nodes.into_iter().map(|node| self.cast(node, &data_type)).collect()
+        Ok((nodes, data_type))
     }
 
     /// A written value in the form that suits `other`. Anything else stays as it is.

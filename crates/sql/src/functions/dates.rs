@@ -6,7 +6,7 @@ use arrow::array::timezone::Tz;
 use arrow::array::{AsArray, IntervalMonthDayNanoArray, TimestampMicrosecondArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, IntervalMonthDayNano, TimeUnit};
-use chrono::NaiveDate;
+use chrono::{NaiveDate, NaiveDateTime};
 use datafusion_functions::datetime;
 use penstock_base::types::TEXT;
 use penstock_base::{ColumnType, Diagnostic, Result, words};
@@ -16,7 +16,7 @@ use super::library::partial;
 use super::{Function, function, integer_constant, text_constant, written};
 use crate::Scope;
 use crate::bind::Arithmetic::{Add, Divide, Multiply, Quotient, Subtract};
-use crate::bind::Binder;
+use crate::bind::{Binder, describe};
 use crate::kernels::dates::{calendar, month_of, start_of_month};
 use crate::kernels::format::plainly;
 use crate::kernels::numbers::nulls_of_either;
@@ -277,6 +277,15 @@ fn to_char(binder: &Binder, arguments: Vec<Node>) -> Result<Node> {
     let library = partial(datetime::to_char(), vec![value, format.clone()])?;
     let Some(spelled) = format.known_text().map(str::to_owned) else { return Ok(library) };
     formats(&[format])?;
+    if matches!(arguments[0].data_type, DATE | DataType::Timestamp(_, None))
+        && NaiveDateTime::MIN.format(&spelled).write_to(&mut String::new()).is_err()
+    {
+        return Err(Diagnostic::invalid(format!(
+            "'{spelled}' asks for a zone, but {} has none",
+            describe(&arguments[0])
+        ))
+        .hint("leave the zone out of the format, or give the value one with `at time zone`"));
+    }
     Ok(library.with_shortcut(move |arguments| plainly(&arguments[0].array, &spelled)))
 }
 

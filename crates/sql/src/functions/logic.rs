@@ -28,10 +28,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         binder.case(vec![(is_equal, Node::null(&a[0].data_type))], a[0].clone())
     }),
     function("greatest(value, ...)", &[Anything], "The largest value, leaving out nulls.", |binder, a| {
-        library::total(datafusion::greatest(), binder.comparable(a)?)
+        library::total(datafusion::greatest(), binder.comparable(binder.unify_exactly(a, "compare")?)?)
     }),
     function("least(value, ...)", &[Anything], "The smallest value, leaving out nulls.", |binder, a| {
-        library::total(datafusion::least(), binder.comparable(a)?)
+        library::total(datafusion::least(), binder.comparable(binder.unify_exactly(a, "compare")?)?)
     }),
     function(
         "error(reason)",
@@ -45,7 +45,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn coalesce(binder: &Binder, choices: Vec<Node>) -> Result<Node> {
-    let choices = binder.unify(choices, "choose between")?;
+    let choices = binder.unify_exactly(choices, "choose between")?;
     let data_type = choices[0].data_type.clone();
     Ok(Node::new(Kind::Coalesce(choices), data_type))
 }

@@ -28,8 +28,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("floor(number)", &[Number], "Rounded down.", |_, a| rounded(a, Rounding::Down)),
     function("ceil(number)", &[Number], "Rounded up.", |_, a| rounded(a, Rounding::Up)).or(&["ceiling"]),
-    function("abs(number)", &[Number], "Without its sign.", |_, a| {
-        if a[0].data_type.is_integer() { partial(math::abs(), a) } else { total(math::abs(), a) }
+    function("abs(number)", &[Number], "Without its sign.", |_, mut a| {
+        if !a[0].data_type.is_integer() {
+            return total(math::abs(), a);
+        }
+        let failing = Failing::as_null(|values| format!("abs({}) does not fit in an integer", values[0]));
+        Ok(a.remove(0).map(DataType::Int64, failing, |integers| {
+            Ok(Arc::new(integers.as_primitive::<Int64Type>().unary_opt::<_, Int64Type>(i64::checked_abs)))
+        }))
     }),
     function("sign(number)", &[Float], "-1, 0 or 1.", |_, mut a| {
         Ok(a.remove(0).map(DataType::Int64, Failing::Never, |numbers| {

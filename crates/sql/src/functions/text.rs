@@ -15,7 +15,7 @@ use super::library::{partial, total};
 use super::{Function, function, known_integer, written};
 use crate::bind::Binder;
 use crate::kernels::text::{self, change_case, range_of};
-use crate::node::{Failing, Node};
+use crate::node::{Failing, Node, Value};
 
 /// The most that padding or repeating may ask for. A whole batch of more would not fit in memory.
 const LONGEST: i64 = 32_767;
@@ -55,14 +55,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("rtrim(text[, characters])", &[Text], "As `trim`, at the end only.", |_, a| {
         if a.len() == 1 { Ok(trimmed(a, str::trim_end)) } else { total(string::rtrim(), a) }
     }),
-    function("substr(text, start[, length])", &[Text, Integer], "The characters from `start` on.", |_, a| {
-        let (start, length) =
-            (known_place(&a[1]).filter(|&start| start > 0), a.get(2).map_or(Some(usize::MAX), known_place));
-        let range = start.zip(length).map(|(start, length)| {
-            move |size: usize| (start - 1).min(size)..(start - 1).saturating_add(length).min(size)
-        });
-        Ok(or_in_bytes(partial(unicode::substr(), places(a))?, range))
-    })
+    function(
+        "substr(text, start[, length])",
+        &[Text, Integer],
+        "The characters from `start` on, which is counted from the end if negative.",
+        substr,
+    )
     .or(&["substring"]),
     function("left(text, length)", &[Text, Integer], "The first characters; if negative, all but the last.", |_, a| {
         let range = known_place(&a[1]).map(|length| move |size: usize| 0..length.min(size));
@@ -174,6 +172,36 @@ fn known_place(node: &Node) -> Option<usize> {
 fn or_in_bytes(call: Node, range: Option<impl Fn(usize) -> Range<usize> + Send + Sync + 'static>) -> Node {
     let Some(range) = range else { return call };
     call.with_shortcut(move |a| text::ascii(&a[0].array).map(|_| text::part(&a[0].array, |text| range(text.len()))))
+}
+
+fn substr(_: &Binder, arguments: Vec<Node>) -> Result<Node> {
+    let (start, length) = (known_integer(&arguments[1]), arguments.get(2).map_or(Some(usize::MAX), known_place));
+    let failing = match length {
+        Some(_) => Failing::Never,
+        None => Failing::as_null(|values| format!("`substr` cannot take a length of {}", values[2])),
+    };
+    let call = Node::call(arguments, TEXT, failing, |arguments| {
+        let parts = (0..Value::rows(arguments)).map(|row| {
+            let row_in =
+                |value: &Value| Some(if value.is_constant { 0 } else { row }).filter(|&row| value.array.is_valid(row));
+            let integer = |value: &Value| Some(value.array.as_primitive::<Int64Type>().value(row_in(value)?));
+            let text = arguments[0].array.as_string_view().value(row_in(&arguments[0])?);
+            let length = arguments.get(2).map_or(Some(usize::MAX), |length| integer(length)?.try_into().ok())?;
+            let range = characters(text.chars().count(), integer(&arguments[1])?, length);
+            let byte = |place: usize| text.char_indices().nth(place).map_or(text.len(), |(byte, _)| byte);
+            Some(&text[byte(range.start)..byte(range.end)])
+        });
+        Ok(Arc::new(parts.collect::<StringViewArray>()))
+    });
+    Ok(or_in_bytes(call, start.zip(length).map(|(start, length)| move |size| characters(size, start, length))))
+}
+
+/// Which of `size` characters `substr` gives. Places before the first count toward the length.
+#[inline]
+fn characters(size: usize, start: i64, length: usize) -> Range<usize> {
+    let first = if start < 0 { size as i64 + start } else { start - 1 };
+    let within = |place: i64| place.clamp(0, size as i64) as usize;
+    within(first)..within(first.saturating_add_unsigned(length as u64))
 }
 
 fn split_part(_: &Binder, mut arguments: Vec<Node>) -> Result<Node> {

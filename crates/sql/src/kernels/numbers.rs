@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ArrowPrimitiveType as Primitive, AsArray, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 
 use crate::node::{Computed, Value};
 
@@ -34,6 +34,36 @@ pub(crate) fn checked<L: Primitive, R: Primitive, O: Primitive>(
         nulls = NullBuffer::union(nulls.as_ref(), Some(&BooleanBuffer::from(good).into()));
     }
     Arc::new(PrimitiveArray::<O>::new(values.into(), nulls))
+}
+
+/// Integers or decimals as floats, with a null for each that would come back with other digits.
+pub(crate) fn exact_floats(numbers: &ArrayRef) -> Computed {
+    let scale = match *numbers.data_type() {
+        DataType::Int64 => {
+            let integers = numbers.as_primitive::<Int64Type>();
+            return Ok(Arc::new(integers.unary_opt::<_, Float64Type>(|integer| exact_float(integer.into(), 0))));
+        }
+        DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => scale.clamp(0, 38),
+        _ => 0,
+    };
+    let decimals = cast(numbers, &DataType::Decimal128(38, scale))?;
+    let decimals = decimals.as_primitive::<Decimal128Type>();
+    Ok(Arc::new(decimals.unary_opt::<_, Float64Type>(|digits| exact_float(digits, scale as u32))))
+}
+
+#[inline]
+fn exact_float(digits: i128, scale: u32) -> Option<f64> {
+    let unit = 10i128.pow(scale);
+    // A float keeps any 15 digits. Both sides are exact here, so the quotient is the nearest float.
+    if digits.unsigned_abs() < 10u128.pow(15) && scale <= 18 {
+        return Some(digits as i64 as f64 / unit as i64 as f64);
+    }
+    if digits % unit == 0 {
+        return Some((digits / unit) as f64).filter(|&float| float as i128 == digits / unit);
+    }
+    let float: f64 = format!("{digits}e-{scale}").parse().ok()?;
+    let shortest = format!("{float:e}").replace('.', "");
+    (shortest.split('e').next() == Some(digits.to_string().trim_end_matches('0'))).then_some(float)
 }
 
 fn each_pair<L: Primitive, R: Primitive, O>(

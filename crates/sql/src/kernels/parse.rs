@@ -9,7 +9,7 @@ use arrow::compute::kernels::cast_utils::{parse_interval_month_day_nano, string_
 use arrow::datatypes::{
     DataType, Date32Type, Float64Type, Int64Type, IntervalMonthDayNanoType, TimeUnit, TimestampMicrosecondType,
 };
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Item, StrftimeItems};
 use chrono::{NaiveDateTime, NaiveTime, TimeZone, Utc};
 use penstock_base::ColumnType;
 
@@ -117,8 +117,7 @@ impl Formats {
 }
 
 fn local_time(text: &str, format: &[Item], zone: &Tz) -> Option<NaiveDateTime> {
-    let mut fields = Parsed::new();
-    chrono::format::parse(&mut fields, text, format.iter()).ok()?;
+    let mut fields = penstock_base::dates::fields(text, format)?;
     if fields.offset().is_some() || fields.timestamp().is_some() {
         return Some(zone.from_utc_datetime(&fields.to_datetime().ok()?.naive_utc()).naive_local());
     }

@@ -18,7 +18,7 @@ use penstock_base::{Diagnostic, Result, columns, words};
 use super::Table;
 use crate::bind::unsupported;
 use crate::functions;
-use crate::planner::{Catalogue, adjust, diagnose, parser_options};
+use crate::planner::{Catalogue, adjust, diagnose, double_quotes_hint, parser_options};
 use crate::syntax::{Source, bare_name};
 
 /// DataFusion sees every name in lower case, which is how they come to match in any.
@@ -51,7 +51,7 @@ impl<'a> Query<'a> {
         };
         let catalogue = Catalogue { tables: Some(tables.iter().map(untyped).collect()) };
         let planner = SqlToRel::new_with_options(&catalogue, parser_options());
-        let plan = planner.sql_statement_to_plan(statement(source)?).map_err(diagnose_names)?;
+        let plan = planner.sql_statement_to_plan(statement(source)?).map_err(|error| diagnose_names(error, source))?;
         let (mut spellings, mut follows_as) = (HashMap::new(), false);
         for token in source.tokens()? {
             let Token::Word(word) = token.token else { continue };
@@ -144,7 +144,7 @@ fn is_function(name: &Ident) -> bool {
     functions::declaration(&name.value).is_some()
 }
 
-fn diagnose_names(error: DataFusionError) -> Diagnostic {
+fn diagnose_names(error: DataFusionError, source: Source) -> Diagnostic {
     let DataFusionError::SchemaError(problem, _) = error.find_root() else {
         let message = error.find_root().message();
         let ungrouped = message.split_once("must be in GROUP BY").and_then(|(_, rest)| rest.split('"').nth(1));
@@ -156,7 +156,16 @@ fn diagnose_names(error: DataFusionError) -> Diagnostic {
     match &**problem {
         SchemaError::FieldNotFound { field, valid_fields } => {
             let known = valid_fields.iter().map(|known| known.name());
+            let quoted = source.tokens().into_iter().flatten().find_map(|token| match token.token {
+                Token::Word(word) if word.quote_style == Some('"') && word.value.to_lowercase() == field.name() => {
+                    Some(word.value)
+                }
+                _ => None,
+            });
             match &field.relation {
+                None if let Some(name) = quoted => {
+                    Diagnostic::invalid(format!("there is no column `{name}`")).hint(double_quotes_hint(&name, known))
+                }
                 Some(table) if valid_fields.iter().all(|known| known.relation.as_ref() != Some(table)) => {
                     Diagnostic::invalid(format!("there is no table `{table}` in this part of the query"))
                 }

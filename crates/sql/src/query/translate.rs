@@ -126,7 +126,7 @@ impl<'a> Translator<'a> {
         let mut arrays = Vec::new();
         for (index, field) in schema.fields().iter().enumerate() {
             let cells = rows.iter().map(|row| self.constant(&row[index])).collect::<Result<_>>()?;
-            let cells = self.binder.unify(cells, "list")?;
+            let cells = self.binder.unify_exactly(cells, "list")?;
             let cells = cells.iter().map(|cell| Some(cell.as_constant()?.as_ref())).collect::<Option<Vec<_>>>();
             let cells = cells.ok_or_else(|| Diagnostic::invalid("one of the `values` cannot be worked out"))?;
             arrays.push((self.fresh(field.name()), arrow::compute::concat(&cells)?));
@@ -252,12 +252,14 @@ impl<'a> Translator<'a> {
         let names: Vec<String> = parts[0].columns.iter().map(|(name, _)| self.fresh(name)).collect();
         for index in 0..names.len() {
             let values = parts.iter().map(|part| part.columns[index].1.clone()).collect();
-            for (part, value) in parts.iter_mut().zip(self.binder.unify(values, "unite")?) {
+            for (part, value) in parts.iter_mut().zip(self.binder.unify_exactly(values, "unite")?) {
                 part.columns[index].1 = value;
             }
         }
         let shown: Vec<String> = parts[0].columns.iter().map(|(name, _)| name.clone()).collect();
-        let aligned = parts.into_iter().map(|part| {
+        let aligned = parts.into_iter().map(|mut part| {
+            // A failed row names its column only as far as this mark, and so without the number that makes it unique.
+            part.columns.iter_mut().for_each(|(name, _)| name.push('\0'));
             let part = self.calculated(part)?;
             let chosen = part.columns.iter().map(|(_, value)| name_of(value)).zip(names.clone()).collect();
             self.add(Relational::Select(part.table, chosen))
