@@ -12,8 +12,17 @@ pub(super) struct Column {
     pub name: String,
     pub reading: Reading,
     pub is_pinned: bool,
+    /// Whether it comes after the last name in every header that has it.
+    pub is_trailing: bool,
     /// The mean length of its fields in the first rows.
     pub mean_bytes: u64,
+}
+
+impl Column {
+    /// Whether it is only what a separator at the end of each line leaves, as far as is known.
+    pub fn is_left_out(&self) -> bool {
+        self.is_trailing && self.reading == Reading::Empty
+    }
 }
 
 /// A type, and how its values are spelled.

@@ -6,7 +6,7 @@ use penstock_base::{Diagnostic, words};
 use super::column::Reading;
 use super::layout::Layout;
 use super::options::ReadOptions;
-use super::survey::Survey;
+use super::survey::{Shape, Survey};
 use super::values::dates::ISO;
 
 impl Survey {
@@ -45,7 +45,7 @@ impl Survey {
                 shared(formats.filter(|text| text != ISO && Some(text) != options.timestamp_format.as_ref()));
         }
         // A column can only be pinned if every file has it. The user's own pins are repeated, since the map is one setting.
-        if self.columns.iter().any(|column| !column.is_pinned) {
+        if self.shown().any(|(_, column)| !column.is_pinned) {
             let files_with = self.shapes_with_each_column();
             let everywhere = self.columns.iter().zip(files_with).filter(|(_, shapes)| *shapes == layouts().count());
             found.types = everywhere
@@ -79,14 +79,13 @@ impl Survey {
             let message = format!("{files} is read as one column, because its first row has no separator");
             notes.push(Diagnostic::note(message).hint("set `title_rows` to 1 if that row is a title, or to 0"));
         }
-        if let Some((files, _)) = self.files_where(|layout| layout.names.is_empty()) {
-            notes.push(Diagnostic::note(format!("{files} is empty")));
+        if let Some((files, layout)) = self.files_where(|layout| layout.names.is_empty()) {
+            notes.push(Diagnostic::note(format!("{files} {}", layout.emptiness())));
         }
-        if let Some((files, layout)) = self.files_where(|layout| (1..self.columns.len()).contains(&layout.names.len()))
-        {
-            let present =
-                self.shapes.iter().find(|shape| shape.layout == *layout).map_or(&[][..], |shape| &shape.columns);
-            let lacking = self.columns.iter().enumerate().filter(|(column, _)| !present.contains(column));
+        let width = |shape: &Shape| shape.columns.iter().filter(|&&column| !self.columns[column].is_left_out()).count();
+        let full_width = self.shown().count();
+        if let Some((files, shape)) = self.files_shaped(|shape| (1..full_width).contains(&width(shape))) {
+            let lacking = self.shown().filter(|(column, _)| !shape.columns.contains(column));
             let lacking = words::list(lacking.map(|(_, column)| column.name.as_str()));
             let message = format!("{files} lacks columns that other files have, and its rows get nulls in {lacking}");
             notes.push(Diagnostic::warning(message).hint("to make that an error, pin the columns in `types`"));
@@ -96,12 +95,16 @@ impl Survey {
 
     /// `a.csv` or `a.csv (like 2 other files)`, and the layout of that first one.
     fn files_where(&self, holds: impl Fn(&Layout) -> bool) -> Option<(String, &Layout)> {
-        let files = self.files.iter().map(|(file, shape)| (file, &self.shapes[*shape].layout));
-        let mut files = files.filter(|(_, layout)| holds(layout));
-        let (first, layout) = files.next()?;
+        self.files_shaped(|shape| holds(&shape.layout)).map(|(files, shape)| (files, &shape.layout))
+    }
+
+    fn files_shaped(&self, holds: impl Fn(&Shape) -> bool) -> Option<(String, &Shape)> {
+        let files = self.files.iter().map(|(file, shape)| (file, &self.shapes[*shape]));
+        let mut files = files.filter(|(_, shape)| holds(shape));
+        let (first, shape) = files.next()?;
         Some(match files.count() as u64 {
-            0 => (first.name(), layout),
-            others => (format!("{} (like {})", first.name(), words::count(others, "other file")), layout),
+            0 => (first.name(), shape),
+            others => (format!("{} (like {})", first.name(), words::count(others, "other file")), shape),
         })
     }
 

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
-use penstock_base::{Cancel, Diagnostic, Result};
+use penstock_base::{Cancel, Diagnostic, Result, words};
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{self, MOST_RECORD_BYTES};
@@ -27,6 +27,8 @@ pub(super) struct Layout {
     pub title_lines: u64,
     /// None in a file with nothing in it.
     pub names: Vec<String>,
+    /// How many of the last names the header left empty, as it does by ending in a separator.
+    pub unnamed_at_end: usize,
     pub names_look_like_data: bool,
     pub name_looks_like_title: bool,
     pub lines_before_data: u64,
@@ -67,6 +69,11 @@ impl Layout {
         Encoding::for_label(self.encoding.as_bytes()).unwrap_or(UTF_8)
     }
 
+    /// What is said of a file without names.
+    pub fn emptiness(&self) -> &'static str {
+        if self.title_lines == 0 { "is empty" } else { "has nothing below its `title_rows`" }
+    }
+
     /// Whether it can be read from any byte.
     pub fn is_splittable(&self) -> bool {
         self.compression.is_none() && input::is_scannable(self.encoding())
@@ -95,10 +102,18 @@ impl Layout {
         if is_whole && text.len() > start && text.last() != Some(&newline) {
             text.push(newline);
         }
-        for _ in 0..told.title_rows.unwrap_or(0) {
+        let title_rows = told.title_rows.unwrap_or(0);
+        let is_blank = text[start..].trim_ascii().is_empty();
+        for lines in 0..title_rows {
             match memchr::memchr(newline, &text[start..]) {
                 Some(length) => start += length + 1,
-                None if is_whole => break,
+                None if is_whole && is_blank => break,
+                None if is_whole => {
+                    let (title_rows, lines) = (words::grouped(title_rows), words::count(lines, "line"));
+                    let message = format!("`title_rows` is {title_rows}, but {} has only {lines}", file.name());
+                    let error = Diagnostic::invalid(message).hint("give the number of lines above the header");
+                    return Err(error.in_setting("title_rows"));
+                }
                 None => return Ok(None),
             }
         }
@@ -131,6 +146,10 @@ impl Layout {
             dialect: header.dialect,
             title_lines: lines_before(header.bytes.start),
             names: usable(names.collect()),
+            unnamed_at_end: match told.header {
+                Some(false) => 0,
+                _ => header.names.iter().rev().position(|name| !name.is_empty()).unwrap_or(0),
+            },
             names_look_like_data: header.looks_like_data,
             name_looks_like_title: header.looks_like_title,
             lines_before_data: lines_before(data_start),

@@ -32,9 +32,8 @@ pub struct ReadText {
 impl ReadText {
     /// The options are those that the survey was made with.
     pub fn new(survey: Survey, options: &ReadOptions) -> Result<Self> {
-        let schema = columns::schema(
-            survey.columns.iter().map(|column| columns::field(&column.name, column.reading.data_type())),
-        );
+        let schema =
+            columns::schema(survey.shown().map(|(_, column)| columns::field(&column.name, column.reading.data_type())));
         let (survey, spellings) = (Arc::new(survey), Arc::new(options.spellings()?));
         Ok(Self { survey, spellings, keep_empty_rows: options.keep_empty_rows, schema })
     }
@@ -48,7 +47,7 @@ impl ReadText {
             let row_bytes: u64 = own.iter().map(|&column| columns[column].mean_bytes + 1).sum();
             file.bytes * layout.compression.map_or(1, |_| EXPANSION) / row_bytes.max(1) + 1
         });
-        let row_bytes = wanted.iter().map(|&column| match self.schema.field(column).data_type().primitive_width() {
+        let row_bytes = wanted.iter().map(|&column| match columns[column].reading.data_type().primitive_width() {
             Some(width) => width as u64,
             None => 16 + columns[column].mean_bytes,
         });
@@ -71,9 +70,8 @@ impl Operation for ReadText {
 
     fn lower(&self, builder: &mut Builder, _: &[Stream], wanted: &[Option<Demand>]) -> Result<Vec<Option<Stream>>> {
         let demand = wanted[0].clone().unwrap_or_default();
-        let wanted: Vec<usize> = (0..self.survey.columns.len())
-            .filter(|&column| demand.columns.contains(&self.survey.columns[column].name))
-            .collect();
+        let wanted = self.survey.shown().filter(|(_, column)| demand.columns.contains(&column.name));
+        let wanted: Vec<usize> = wanted.map(|(number, _)| number).collect();
         let reason = match self.survey.shapes.iter().all(|shape| shape.layout.is_splittable()) {
             true => "each task reads a split of a file",
             false => {
@@ -111,7 +109,7 @@ impl Source for TextSource {
             files => words::count(files.len() as u64, "file"),
         };
         let columns =
-            format!("{} of {}", self.wanted.len(), words::count(self.read.survey.columns.len() as u64, "column"));
+            format!("{} of {}", self.wanted.len(), words::count(self.read.schema.fields().len() as u64, "column"));
         format!("read {columns} from {} of {files}", words::count(self.splits.len() as u64, "split"))
     }
 
@@ -200,13 +198,19 @@ impl SplitReader<'_> {
         let text = &table.block.bytes[..table.block.index.length()];
         let invalid_at = simdutf8::compat::from_utf8(text).err().map(|error| error.valid_up_to());
         let mut misfits = Vec::new();
-        let arrays = self.source.wanted.iter().zip(self.source.schema.fields()).map(|(&number, field)| {
-            let Some(place) = self.places[number] else { return new_null_array(field.data_type(), table.rows) };
+        let mut parse = |&number: &usize| {
             let (column, is_lines, is_utf8) = (&survey.columns[number], survey.is_lines, invalid_at.is_none());
+            let Some(place) = self.places[number] else {
+                return new_null_array(&column.reading.data_type(), table.rows);
+            };
             Parser { table, place, column, spellings, is_lines, is_utf8, misfits: &mut misfits, null_rows: Vec::new() }
                 .parse()
-        });
-        let rows = batch::new(&self.source.schema, arrays.collect(), table.rows)?;
+        };
+        let rows = batch::new(&self.source.schema, self.source.wanted.iter().map(&mut parse).collect(), table.rows)?;
+        // Nothing can ask for a column that is left out, so a value there would otherwise be lost.
+        for number in self.shape.columns.iter().filter(|&&number| survey.columns[number].is_left_out()) {
+            parse(number);
+        }
 
         let of_row =
             |row, reason, widens| Fault { bytes: table.row_bytes(row), rows_before: row, is_row: true, reason, widens };

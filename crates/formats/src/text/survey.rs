@@ -1,6 +1,6 @@
 //! All that is found out about text files before they are read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 
 use penstock_base::{Cancel, ColumnType, Diagnostic, Result, words};
@@ -67,11 +67,11 @@ impl Survey {
             numbered.push((file, number));
         }
         if sample.evidence.is_empty() {
-            sample.columns_of_nothing(&numbered[0].0)?;
+            sample.columns_of_nothing(&numbered[0].0, &shapes[0].layout)?;
         }
         let has_semicolons = shapes.iter().any(|shape| shape.layout.dialect.separator == Some(b';'));
         let mut judge = Judge::new(&spellings, &sample.evidence, has_semicolons);
-        let columns = sample.columns(&mut judge, is_lines)?;
+        let columns = sample.columns(&mut judge, &shapes, is_lines)?;
         let mut survey = Self { files: numbered, shapes, columns, is_lines, is_final: whole_files, notes: Vec::new() };
         if whole_files {
             let later = rescan::all_rows(&survey, &spellings, settings, cancel)?;
@@ -90,6 +90,11 @@ impl Survey {
     /// What is ambiguous, or was left out.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
+    }
+
+    /// The columns of the result, with their numbers among all.
+    pub(super) fn shown(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| !column.is_left_out())
     }
 
     pub(super) fn file(&self, number: usize) -> (&InputFile, &Shape) {
@@ -130,10 +135,14 @@ impl Sample<'_> {
         Ok(Shape { layout, columns })
     }
 
-    fn columns_of_nothing(&mut self, file: &InputFile) -> Result<()> {
+    fn columns_of_nothing(&mut self, file: &InputFile, layout: &Layout) -> Result<()> {
         if self.options.types.is_empty() {
-            return Err(Diagnostic::data(format!("{} is empty, so its columns are not known", file.name()))
-                .hint("to read an empty file as no rows, list its columns in `types`"));
+            return Err(Diagnostic::data(format!(
+                "{} {}, so its columns are not known",
+                file.name(),
+                layout.emptiness()
+            ))
+            .hint("to read an empty file as no rows, list its columns in `types`"));
         }
         self.names.add_all(&self.options.types.keys().cloned().collect::<Vec<_>>());
         self.add_evidence();
@@ -175,8 +184,10 @@ impl Sample<'_> {
         Ok(())
     }
 
-    fn columns(&self, judge: &mut Judge, is_lines: bool) -> Result<Vec<Column>> {
+    fn columns(&self, judge: &mut Judge, shapes: &[Shape], is_lines: bool) -> Result<Vec<Column>> {
         let pinned = self.pinned();
+        let named = shapes.iter().flat_map(|shape| shape.columns.iter().rev().skip(shape.layout.unnamed_at_end));
+        let named: HashSet<&usize> = named.collect();
         let column = |(number, (name, evidence)): (usize, (&String, &Evidence))| {
             let pinned = pinned.get(&number).copied().or(is_lines.then_some(ColumnType::Text));
             let reading = match pinned {
@@ -184,7 +195,13 @@ impl Sample<'_> {
                 None => judge.guess(name, evidence),
             };
             let mean_bytes = evidence.bytes / evidence.fields.max(1);
-            Ok(Column { name: name.clone(), reading, is_pinned: pinned.is_some(), mean_bytes })
+            Ok(Column {
+                name: name.clone(),
+                reading,
+                is_pinned: pinned.is_some(),
+                is_trailing: !named.contains(&number),
+                mean_bytes,
+            })
         };
         self.names.all.iter().zip(&self.evidence).enumerate().map(column).collect()
     }

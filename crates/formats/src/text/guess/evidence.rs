@@ -5,7 +5,7 @@ use arrow::util::bit_iterator::BitIndexIterator;
 use crate::text::options::Spellings;
 use crate::text::scan::short_numbers::{self, Begun};
 use crate::text::table::{Strided, Table, Value, within_quotes};
-use crate::text::values::numbers::{Number, quick_float, quick_integer};
+use crate::text::values::numbers::{Number, quick_float, quick_integer, split_digits};
 use crate::text::values::{self, dates};
 
 pub(in crate::text) const DECIMAL_MARKS: [u8; 2] = *b".,";
@@ -25,6 +25,8 @@ pub(in crate::text) struct Evidence {
     pub has_blank_text: bool,
     pub booleans: u64,
     pub times: u64,
+    /// Those such as `12E3`, which are likelier codes than numbers if there is nothing else.
+    pub bare_exponents: u64,
     /// For each of [`DECIMAL_MARKS`].
     pub numbers: [Numbers; 2],
     /// For each of [`Spellings::date_formats`].
@@ -111,6 +113,7 @@ impl Evidence {
         self.booleans += u64::from(self.booleans == values_before && values::boolean(text, false).is_some());
         self.times +=
             u64::from(self.times == values_before && dates::time(text).is_some_and(|nanos| nanos % 1000 == 0));
+        self.bare_exponents += u64::from(self.bare_exponents == values_before && is_bare_exponent(text));
         if !fits && self.first_word.is_none() {
             self.first_word = Some(penstock_base::words::clipped(&String::from_utf8_lossy(text)));
         }
@@ -121,6 +124,7 @@ impl Evidence {
         self.has_blank_text |= later.has_blank_text;
         self.booleans += later.booleans;
         self.times += later.times;
+        self.bare_exponents += later.bare_exponents;
         self.numbers.iter_mut().zip(later.numbers).for_each(|(numbers, later)| numbers.add(later));
         self.dates.iter_mut().zip(later.dates).for_each(|(dates, later)| dates.add(later));
         self.first_word = self.first_word.take().or(later.first_word);
@@ -178,6 +182,11 @@ impl Evidence {
         }
         readings.iter().any(Option::is_some)
     }
+}
+
+/// Digits, a capital E and digits.
+fn is_bare_exponent(text: &[u8]) -> bool {
+    matches!(split_digits(text), ([_, ..], [b'E', power @ ..]) if matches!(split_digits(power), ([_, ..], [])))
 }
 
 impl Numbers {

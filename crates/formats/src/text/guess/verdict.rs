@@ -88,6 +88,10 @@ impl<'a> Judge<'a> {
         if numbers.has_code || (!numbers.has_fraction && (numbers.has_too_many_digits || numbers.has_groups_by_space)) {
             return Reading::Text;
         }
+        if evidence.bare_exponents == evidence.values {
+            let hint = "if they are numbers with exponents, pin it in `types` as `float`".to_owned();
+            return self.stays_text(name, "all its values look like codes such as 12E3", hint);
+        }
         if numbers.has_fraction && numbers.has_inexact {
             let hint = "pin it in `types` as a decimal, such as `decimal(30,6)`".to_owned();
             return self.stays_text(name, "it has both fractions and integers that a float would round", hint);

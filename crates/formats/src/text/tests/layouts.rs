@@ -67,6 +67,34 @@ fn empty_and_repeated_names_get_usable_ones() {
 }
 
 #[test]
+fn a_separator_at_the_end_of_every_line_changes_nothing() {
+    let clean = csv("a,b\n1,x\n2,\n").read();
+    for end in [",\n", ",\r\n", ",,,\n"] {
+        assert_eq!(csv("a,b\n1,x\n2,\n".replace('\n', end)).read(), clean);
+    }
+    let several = csv("a,b,\n1,x,\n").and("b.csv", "a,b\n2,y\n").read();
+    assert!(several.is("a integer, b text", &["1|x", "2|y"]).notes.is_empty());
+    csv("a,\n1,\n").and("b.csv", "a,b\n2,y\n").read().is("a integer, b text", &["1|∅", "2|y"]);
+    csv("a,,b\n1,,2\n").read().is("a integer, column_2 empty, b integer", &["1|∅|2"]);
+    csv("1,\n").with(|options| options.header = Some(false)).read().is("column_1 integer, column_2 empty", &["1|∅"]);
+}
+
+#[test]
+fn a_value_after_the_last_name_is_kept_however_late() {
+    csv("a,b,\n1,2,x\n").read().is("a integer, b integer, column_3 text", &["1|2|x"]);
+    let outcome = after_the_sample("a,b,", "1,2,", b"3,4,x\n").read();
+    assert_eq!(outcome.columns(), "a integer, b integer, column_3 text");
+    assert_eq!(outcome.lines()[9999..], ["1|2|∅", "3|4|x"]);
+}
+
+#[test]
+fn a_title_that_takes_the_whole_file_is_named() {
+    let error = |rows| csv("a,b\n1,2").with(|options| options.title_rows = Some(rows)).error();
+    assert_eq!(error(99), "`title_rows` is 99, but a.csv has only 2 lines");
+    assert_eq!(error(2), "a.csv has nothing below its `title_rows`, so its columns are not known");
+}
+
+#[test]
 fn files_are_matched_by_name_and_each_has_its_own_layout() {
     let case = csv("\u{feff}\"sku\",n\n")
         .and("b.csv", "")

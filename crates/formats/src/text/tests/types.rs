@@ -47,6 +47,7 @@ fn what_is_ambiguous_stays_text_with_a_note() {
         (&["01/02/2024", "03/04/2024"][..], "its dates could be day-first or month-first"),
         (&["1,234", "5"], "its commas could mark decimals or thousands"),
         (&["$1,200.50", "$3"], "'$1,200.50' has a unit"),
+        (&["12E3", "1E5"], "all its values look like codes such as 12E3"),
         (&["1/31/24"], "'1/31/24' has no century"),
         (&["1", "2", "tbd"], "'tbd' is not a number"),
         (&["2024-01-31", "2024-02-30"], "'2024-02-30' is not a date"),
@@ -58,6 +59,23 @@ fn what_is_ambiguous_stays_text_with_a_note() {
         );
     }
     assert!(column(&["01/02/2024"]).pinned("v", "date").error().ends_with("could be day-first or month-first"));
+}
+
+#[test]
+fn exponents_are_numbers_once_one_is_unlike_a_code() {
+    for other in ["1e5", "1E+5", "1.0E5", "100000"] {
+        column(&["12E3", other]).read().is("v float", &["12000.0", "100000.0"]);
+    }
+    column(&["12E3"]).pinned("v", "float").read().is("v float", &["12000.0"]);
+    assert_eq!(after_the_sample("a,v", "1,", b"1,12E3\n1,1E5\n").read().columns(), "a integer, v text");
+}
+
+#[test]
+fn a_year_needs_four_digits_in_any_format() {
+    let case = column(&["31/01/2030 10h00", "31/01/30 10h00"]);
+    let case = case.with(|options| options.timestamp_format = Some("%d/%m/%Y %Hh%M".into()));
+    let outcome = case.pinned("v", "timestamp").keeping_rejected().read();
+    assert_eq!(outcome.is("v timestamp", &["2030-01-31T10:00:00"]).rejected.len(), 1);
 }
 
 #[test]

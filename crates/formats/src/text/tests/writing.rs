@@ -161,3 +161,15 @@ fn what_cannot_be_written_is_refused_before_the_run() {
         assert_eq!(refusal("a.csv", &rows.project(&[0]).unwrap(), options), format!("`{format}` is not a date format"));
     }
 }
+
+#[test]
+fn a_format_with_a_zone_needs_timestamps_that_have_one() {
+    let local = TimestampMicrosecondArray::from(vec![0]);
+    let rows = table([("zoned", Arc::new(local.clone().with_timezone("+01:00"))), ("local", Arc::new(local))]);
+    let options = |format: &str| WriteOptions { timestamp_format: Some(format.into()), ..WriteOptions::default() };
+    for format in ["%z", "%H %:z", "%Z", "%+"] {
+        let error = TextWriter::new("a.csv", Format::Csv, rows.schema_ref(), &options(format)).err().unwrap();
+        assert_eq!(error.message, format!("`{format}` asks for a zone, but the column `local` has none"));
+    }
+    assert_eq!(text("a.csv", &rows.project(&[0]).unwrap(), &options("%z")), "zoned\n+0100\n");
+}

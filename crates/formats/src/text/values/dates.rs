@@ -1,6 +1,6 @@
 //! Dates, times of day, timestamps and durations.
 
-use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Numeric, StrftimeItems};
 use chrono::{NaiveDate, Timelike};
 use serde::{Deserialize, Serialize};
 
@@ -125,8 +125,7 @@ impl DateFormat {
 
     #[inline(never)]
     fn read_with_chrono(&self, text: &[u8]) -> Option<Moment> {
-        let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, str::from_utf8(text).ok()?, self.items.iter()).ok()?;
+        let parsed = penstock_base::dates::fields(str::from_utf8(text).ok()?, &self.items)?;
         if parsed.timestamp().is_none() && parsed.hour_mod_12().is_none() {
             return Some(Moment { days: parsed.to_naive_date().ok()?.to_epoch_days(), nanos: None, offset: None });
         }

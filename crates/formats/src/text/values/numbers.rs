@@ -248,7 +248,7 @@ impl<'a> Number<'a> {
     }
 }
 
-pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
+pub(in crate::text) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use chrono::format::{Item, StrftimeItems};
 use penstock_base::{Diagnostic, Result, columns, types, words};
 use penstock_plan::{Builder, Operator, Processor, Stream, Task, per_batch};
@@ -53,6 +53,7 @@ impl TextWriter {
     pub fn new(path: &str, format: Format, schema: &SchemaRef, options: &WriteOptions) -> Result<Self> {
         check_columns(format, schema)?;
         let style = style(path.as_ref(), format, schema, options)?;
+        check_zones(schema, options)?;
         let mut preamble = if options.byte_order_mark { "\u{feff}".into() } else { Vec::new() };
         if format == Format::Csv && options.header != Some(false) {
             preamble.extend(header(schema, style.separator).into_bytes());
@@ -97,6 +98,15 @@ fn check_columns(format: Format, schema: &SchemaRef) -> Result<()> {
         .hint("leave the column out, or write a Parquet or Arrow file")),
         None => Ok(()),
     }
+}
+
+fn check_zones(schema: &SchemaRef, options: &WriteOptions) -> Result<()> {
+    let needs_zone = |format: &&String| chrono::NaiveDateTime::MIN.format(format).write_to(&mut String::new()).is_err();
+    let local = schema.fields().iter().find(|field| matches!(field.data_type(), DataType::Timestamp(_, None)));
+    let Some((format, field)) = options.timestamp_format.as_ref().filter(needs_zone).zip(local) else { return Ok(()) };
+    Err(Diagnostic::invalid(format!("`{format}` asks for a zone, but the column `{}` has none", field.name()))
+        .hint("leave the zone out of the format, or give the column one with `at time zone` in a Calculate step")
+        .in_setting("timestamp_format"))
 }
 
 fn style(path: &Path, format: Format, schema: &SchemaRef, options: &WriteOptions) -> Result<Style> {
