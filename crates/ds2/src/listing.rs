@@ -2,9 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Field;
+use penstock_base::attributes::FORMAT;
 use penstock_base::{Result, batch};
 
-use crate::check::FORMAT;
 use crate::library::{Context, Format, write_plain};
 use crate::native::Parse;
 use crate::runtime::Values;

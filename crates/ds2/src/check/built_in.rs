@@ -212,9 +212,6 @@ impl Checker<'_> {
         let Some(text) = text else {
             return Err(self.error("a table whose name is not a constant is not supported", span));
         };
-        if text.trim_start().starts_with('{') {
-            return Err(self.error("embedded SQL, as in `{select ...}`, is not supported", span));
-        }
         parse_table_name(&text, span).ok_or_else(|| self.error(format!("`{text}` is not a table's name"), span))
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use penstock_base::attributes::{FORMAT, LABEL};
 use penstock_base::{Result, columns, types};
 
 use super::typed::{Absent, Typed};
@@ -16,10 +17,6 @@ use crate::types::Type;
 
 /// Each has a bit in a word, and each BY column a number in a byte.
 const MAX_TABLES: usize = 64;
-
-/// The metadata of a column that holds its label and its format.
-pub const LABEL: &str = "label";
-pub const FORMAT: &str = "format";
 
 /// A SET or MERGE statement. Its loads are written last, when it is known which variables the program changes.
 #[derive(Clone, Copy)]

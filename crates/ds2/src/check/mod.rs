@@ -29,7 +29,6 @@ use penstock_base::{Diagnostic, Result};
 
 use self::body::Body;
 pub use self::calls::INTRINSICS;
-pub(crate) use self::inputs::FORMAT;
 use self::typed::Absent;
 use crate::checked::{self, Catalog, Checked};
 use crate::ir::{FunctionId, Program, VariableId};

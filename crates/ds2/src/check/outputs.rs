@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
+use penstock_base::attributes::{FORMAT, LABEL};
 use penstock_base::{Diagnostic, Result, columns, types};
 
-use super::inputs::{FORMAT, LABEL};
 use super::{Checker, Role};
 use crate::checked::{Destination, Output};
 use crate::ir::{self, Column, Home, Statement, VariableId};
@@ -48,6 +48,9 @@ impl Checker<'_> {
     }
 
     pub(super) fn add_table(&mut self, name: &TableName, overwrite: bool) -> Result<usize> {
+        if name.query().is_some() {
+            return Err(self.error("a query cannot be written to", name.span));
+        }
         if self.outputs.iter().any(
             |output| matches!(&output.destination, Destination::Table { name: other, .. } if other.key() == name.key()),
         ) {

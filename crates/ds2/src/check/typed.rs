@@ -184,7 +184,7 @@ impl Checker<'_> {
             let inline = to.largest().filter(|_| from.is_float() || from.is_integer()).map(Inline::Fit);
             let mut call =
                 Call { result: to.form(), inline, ..self.helper("convert", vec![value, Typed::target(to)], span) };
-            if to == Type::Double || to.form() == Form::Bytes {
+            if (to == Type::Double && !matches!(from, Type::Date | Type::Timestamp)) || to.form() == Form::Bytes {
                 (call.can_fail, call.origin) = (false, None);
             }
             call.into()

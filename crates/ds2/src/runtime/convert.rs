@@ -1,6 +1,7 @@
 //! Conversion between types, and exact decimal arithmetic.
 
 use arrow::datatypes::i256;
+use penstock_base::sas_calendar::{to_epoch_days, to_epoch_time};
 use penstock_base::{Diagnostic, Result};
 
 use crate::library::write_plain;
@@ -8,7 +9,7 @@ use crate::missing::MISSING;
 use crate::native::{Nullable, Slot, Target, functions};
 use crate::syntax::iso_temporal;
 use crate::types::Type;
-use crate::value::{EPOCH_DAYS, MICROS_PER_SECOND, SECONDS_PER_DAY, Value};
+use crate::value::{MICROS_PER_SECOND, SECONDS_PER_DAY, Value};
 
 const MICROS_PER_DAY: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
 /// The years 1 to 9999.
@@ -70,7 +71,10 @@ pub fn shown(value: Value) -> String {
 /// The value in the form of another type. Text is not cut here, and may be in the buffer.
 pub fn convert_value(value: Value, target: Type, buffer: &mut String) -> Result<Slot> {
     let too_large = || Diagnostic::data(format!("{} does not fit in the type {target}", shown(value)));
-    let is_absent = || matches!(value, Value::Null | Value::Binary(_)) || value.to_double().is_nan();
+    let is_absent = || !matches!(value, Value::Date(_) | Value::Timestamp(_)) && value.to_double().is_nan();
+    if target.is_number() {
+        check_calendar(value)?;
+    }
     Ok(match (target, value) {
         (Type::Double, _) => Slot::of_float(value.to_double()),
         (Type::Real, _) => match value.to_double() as f32 {
@@ -105,6 +109,14 @@ pub fn convert_value(value: Value, target: Type, buffer: &mut String) -> Result<
     })
 }
 
+/// Refuses a day for which SAS has no number.
+pub fn check_calendar(value: Value) -> Result<()> {
+    if matches!(value, Value::Date(_) | Value::Timestamp(_)) && value.to_double().is_nan() {
+        return Err(Diagnostic::data(format!("{} has no number, since SAS's calendar lacks that day", shown(value))));
+    }
+    Ok(())
+}
+
 fn truncated(value: Value) -> Option<i128> {
     match value {
         Value::Integer(whole) => Some(whole.into()),
@@ -128,11 +140,9 @@ fn temporal(value: Value, target: Type) -> Option<i64> {
         (Type::Date, Value::Timestamp(micros)) => Some(micros.div_euclid(MICROS_PER_DAY)),
         (Type::Time, Value::Timestamp(micros)) => Some(micros.rem_euclid(MICROS_PER_DAY)),
         (Type::Timestamp, Value::Date(days)) => days.checked_mul(MICROS_PER_DAY),
-        (Type::Date, _) => {
-            (value.to_double().floor() as i64).checked_sub(EPOCH_DAYS).filter(|days| DAYS.contains(days))
-        }
+        (Type::Date, _) => Some(to_epoch_days(value.to_double().floor() as i64)).filter(|days| DAYS.contains(days)),
         (Type::Time, _) => micros(),
-        _ => Some(micros()? - EPOCH_DAYS * MICROS_PER_DAY)
+        _ => to_epoch_time(micros()?, MICROS_PER_SECOND)
             .filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY))),
     }
 }

@@ -63,10 +63,10 @@ impl<'a> Combiner<'a> {
 
     fn merge(&self, rows: &RecordBatch, retain: bool) -> Result<Rows> {
         let (table_of, continues) = (tables(rows)?, continues_group(rows, &self.input.by)?);
-        let owners = |name: &str| {
-            self.input.owners.iter().find(|(known, _)| known == name).map_or(u64::MAX, |(_, owners)| *owners)
-        };
-        // Columns that the same tables have come from the same rows.
+        let owners =
+            |name: &str| self.input.owners.iter().find(|(known, _)| known == name).map_or(0, |(_, owners)| *owners);
+        // Columns that the same tables have come from the same rows. One that no table has, such as a hidden position,
+        // comes from the group's first row.
         let mut sources: Vec<(u64, Vec<Option<u32>>)> = Vec::new();
         for field in rows.schema_ref().fields() {
             if sources.iter().all(|(tables, _)| *tables != owners(field.name())) {
@@ -76,6 +76,7 @@ impl<'a> Combiner<'a> {
         let (mut present, mut runs, mut start) = (Vec::new(), Vec::new(), 0);
         while start < rows.num_rows() {
             let end = start + 1 + continues[start..].iter().take_while(|&&same| same).count();
+            let first_row = start as u32;
             runs.clear();
             for run in table_of[start..end].chunk_by(u8::eq) {
                 runs.push((1_u64 << run[0], start, run.len()));
@@ -88,7 +89,10 @@ impl<'a> Combiner<'a> {
                     let row = giving()
                         .rfind(|(table, ..)| *table & *tables != 0)
                         .map(|(_, first, _)| (first + position) as u32);
-                    indices.push(row.or_else(|| *indices.last().filter(|_| retain && position > 0)?));
+                    indices.push(
+                        row.or((*tables == 0).then_some(first_row))
+                            .or_else(|| *indices.last().filter(|_| retain && position > 0)?),
+                    );
                 }
             }
         }

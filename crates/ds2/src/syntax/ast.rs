@@ -462,7 +462,13 @@ impl Name {
 impl TableName {
     /// The library and the name, in lower case. No library means `work`.
     pub fn key(&self) -> (String, String) {
-        (self.library.as_deref().unwrap_or("work").to_lowercase(), self.name.to_lowercase())
+        let name = if self.query().is_some() { self.name.clone() } else { self.name.to_lowercase() };
+        (self.library.as_deref().unwrap_or("work").to_lowercase(), name)
+    }
+
+    /// The SQL, if it is `{select ...}` and no name at all.
+    pub fn query(&self) -> Option<&str> {
+        self.name.strip_prefix('{').filter(|_| self.library.is_none())?.strip_suffix('}')
     }
 
     /// Whether it is this one-part name.
@@ -474,7 +480,7 @@ impl TableName {
 impl std::fmt::Display for TableName {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.library.iter().try_for_each(|library| write!(formatter, "{library}."))?;
-        formatter.write_str(&self.name)
+        formatter.write_str(if self.query().is_some() { "{select ...}" } else { &self.name })
     }
 }
 

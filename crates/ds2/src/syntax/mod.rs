@@ -49,7 +49,7 @@ pub(crate) fn parse_table_name(text: &str, span: Span) -> Option<TableName> {
     let source = Source::new(None, text);
     let mut parser = Parser::new(&source);
     parser.in_ds2 = true;
-    parser.table_name().ok().filter(|_| parser.at_end()).map(|name| TableName { span, ..name })
+    parser.table_name_or_query().ok().filter(|_| parser.at_end()).map(|name| TableName { span, ..name })
 }
 
 struct Parser<'a> {

@@ -121,9 +121,10 @@ impl Parser<'_> {
             "sort" => self.sort().map(|sort| items.push(Item::Block(Arc::new(sort)))),
             "print" => self.print().map(|print| items.push(Item::Print(print))),
             "format" => self.formats(items),
+            kind @ ("sql" | "fedsql") => self.queries(kind == "sql", items),
             _ => Err(self
                 .unsupported(&format!("`proc {}`", name.text), name.span)
-                .hint("the procedures are ds2, sort, print and format")),
+                .hint("the procedures are ds2, sort, print, format, sql and fedsql")),
         };
         if let Err(problem) = parsed {
             self.report(problem);
@@ -285,6 +286,33 @@ impl Parser<'_> {
 
     pub(super) fn at_presentation(&mut self) -> bool {
         !self.at("libname") && self.global_statement(&mut Vec::new()).unwrap_or(false)
+    }
+
+    /// `proc sql; create table a as select ...; select ...;`
+    fn queries(&mut self, is_proc_sql: bool, items: &mut Vec<Item>) -> Result<()> {
+        while self.eat_any(&["noprint", "stimer", "nowarn"]) {}
+        if !self.at(";") {
+            return Err(self.unsupported(&format!("the option `{}`", self.current()), self.token.span));
+        }
+        loop {
+            let heading = self.token.span;
+            if self.at("create") && self.peek().eq_ignore_ascii_case("table") {
+                (0..2).for_each(|_| _ = self.advance());
+                let output = Table { overwrite: is_proc_sql, ..self.table_name()?.into() };
+                if !self.eat("as") {
+                    return Err(self.unsupported("CREATE TABLE without `as select`", heading.to(self.previous)));
+                }
+                let query = self.query(";", is_proc_sql)?.into();
+                let block = Block::copying(self.source, heading.to(self.previous), query, Vec::new(), None);
+                items.push(Item::Block(Arc::new(Block { tables: vec![output], ..block })));
+            } else if self.at("select") {
+                let query = self.query(";", is_proc_sql)?.into();
+                let block = Arc::new(Block::copying(self.source, heading.to(self.previous), query, Vec::new(), None));
+                items.push(Item::Print(Print { block, columns: Vec::new(), numbered: false }));
+            } else if !self.skip_empty_statement() && !self.at_presentation() {
+                return self.end_of_procedure(if is_proc_sql { "sql" } else { "fedsql" });
+            }
+        }
     }
 
     /// `proc format; value grade 0-49 = 'fail' other = 'pass';`

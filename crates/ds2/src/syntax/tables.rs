@@ -1,6 +1,6 @@
 //! Tables with their options, the statements that read them, and lists of variables.
 
-use penstock_base::{Diagnostic, Result};
+use penstock_base::Result;
 
 use super::Parser;
 use super::ast::{BlockKind, ByColumn, Input, InputKind, ListItem, Name, StatementKind, Table, TableName};
@@ -38,10 +38,7 @@ impl Parser<'_> {
 
     /// `lot.cars (keep=(make msrp) rename=(msrp=price) in=found)`
     pub(super) fn table(&mut self) -> Result<Table> {
-        if self.at("{") {
-            return Err(self.embedded_sql());
-        }
-        let mut table = Table::from(self.table_name()?);
+        let mut table = Table::from(self.table_name_or_query()?);
         if self.eat("(") {
             while !self.eat(")") {
                 self.table_setting(&mut table)?;
@@ -50,9 +47,34 @@ impl Parser<'_> {
         Ok(table)
     }
 
-    fn embedded_sql(&mut self) -> Diagnostic {
-        self.unsupported("embedded SQL, as in `{select ...}`,", self.token.span)
-            .hint("read the table itself, and choose rows with IF and columns with `keep=`")
+    pub(super) fn table_name_or_query(&mut self) -> Result<TableName> {
+        if !self.eat("{") {
+            return self.table_name();
+        }
+        let query = self.query("}", false)?;
+        self.expect("}").map(|()| query)
+    }
+
+    /// The SQL up to `end`. In `proc sql`, double quotes enclose text rather than a name.
+    pub(super) fn query(&mut self, end: &str, double_quotes_text: bool) -> Result<TableName> {
+        let (start, mut text) = (self.token.span, String::new());
+        if !self.at_any(&["select", "with", "("]) {
+            return Err(self.expected("`select`"));
+        }
+        while !self.at_end() && !self.at_any(&[end, ";"]) {
+            text += if text.is_empty() {
+                ""
+            } else {
+                &self.text[self.previous.end as usize..self.token.span.start as usize]
+            };
+            match self.current() {
+                quoted if double_quotes_text && quoted.starts_with('"') => {
+                    text += &format!("'{}'", self.quoted()?.replace('\'', "''"))
+                }
+                other => text += (other, self.advance()).0,
+            }
+        }
+        Ok(TableName { library: None, name: format!("{{{text}}}"), span: start.to(self.previous) })
     }
 
     pub(super) fn table_setting(&mut self, table: &mut Table) -> Result<()> {

@@ -64,8 +64,11 @@ fn mistakes_and_traps_are_named() {
             ("dcl tinyint small; small = 300;", "1: 300 does not fit in the type tinyint"),
             ("x = 'open;", "1: this quote is never closed"),
             ("do;", "1: this method has no `end;`"),
-            ("set {select 1};", "1: embedded SQL, as in `{select ...}`, is not supported"),
-            ("dcl package sqlstmt s();", "1: the package `sqlstmt`, which runs SQL, is not supported"),
+            ("set {drop table t};", "1: expected `select`, but found `drop`"),
+            (
+                "dcl package sqlstmt s();",
+                "1: the package `sqlstmt`, which runs SQL that is made while the program runs, is not supported",
+            ),
         ],
         |statements| problems(&format!("data out; dcl double x w[2]; method run(); set t; {statements} end; enddata;")),
     );

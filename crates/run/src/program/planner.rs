@@ -12,11 +12,11 @@ use indexmap::IndexMap;
 use penstock_base::{Diagnostic, Result};
 use penstock_ds2::library::Context;
 use penstock_ds2::syntax::ast::{Block, BlockKind, Item, Print, TableName};
-use penstock_ds2::{Catalog, Checked, Definitions, Destination, Program, Source, exists_already};
+use penstock_ds2::{Catalog, Checked, Definitions, Destination, Origin, Part, Program, Source, exists_already};
 use penstock_formats::format::Format;
 use penstock_graph::Arguments;
 use penstock_plan::{Batches, Demand, Logical, Plan, Port, Settings, Staging, StepInfo, Tap};
-use penstock_steps::ds2::{add_block, library_context};
+use penstock_steps::ds2::{add_block, add_query, library_context, query_tables};
 use penstock_steps::{Facts, Outputs, StepContext};
 use serde_json::json;
 
@@ -111,8 +111,12 @@ impl<'a> Planner<'a> {
         let (inputs, names) = (draft.ports.clone(), block.tables.iter().map(|table| format!(" {}", table.name)));
         let name =
             if print.is_some() { "proc print".to_owned() } else { "data".to_owned() + &names.collect::<String>() };
-        let mut written = Vec::new();
-        draft.add_step(&name, "Ds2", &Vec::from_iter(inputs.values().copied()), self.settings, |context| {
+        let blocks = checked.threads().chain([checked]);
+        let parts = blocks.flat_map(|block| &block.inputs).flat_map(|input| &input.parts);
+        let port =
+            |part: &Part| if let Origin::Table(table) = &part.origin { Some(inputs[&table.key()]) } else { None };
+        let (read, mut written) = (Vec::from_iter(parts.filter_map(port)), Vec::new());
+        draft.add_step(&name, "Ds2", &read, self.settings, |context| {
             written = add_block(context, checked, &self.context, &|table| inputs[&table.key()])?.outputs;
             let port_name = |number: usize, destination: &Destination| match destination {
                 Destination::Table { name, .. } if number > 0 => name.to_string(),
@@ -303,10 +307,19 @@ struct Tables<'a, 'f> {
 
 impl Catalog for Tables<'_, '_> {
     fn table(&self, table: &TableName) -> Result<SchemaRef> {
+        let queried = query_tables(table)?;
+        queried.iter().try_for_each(|queried| self.table(queried).map(drop))?;
         let (planner, draft) = (self.planner, &mut *self.draft.borrow_mut());
         if !draft.ports.contains_key(&table.key()) {
             let name = format!("read {table}");
             let outputs = match (planner.mode, planner.written.get(&planner.place(table)?)) {
+                _ if table.query().is_some() => {
+                    let inputs: Vec<Port> = queried.iter().map(|queried| draft.ports[&queried.key()]).collect();
+                    draft.add_step("query", "Sql", &inputs, planner.settings, |context| {
+                        let port = add_query(context.logical, context.step, context.settings, table, &inputs)?;
+                        Ok(Outputs::named(&[""], vec![port]))
+                    })?
+                }
                 (Mode::Rehearsal, Some((_, schema))) => {
                     let rows = Batches { schema: schema.clone(), batches: Vec::new() };
                     draft.add_step(&name, "Read", &[], planner.settings, |context| {

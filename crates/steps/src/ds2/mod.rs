@@ -4,10 +4,12 @@ mod align;
 mod blocks;
 mod copies;
 mod operation;
+mod query;
 mod run;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -16,11 +18,12 @@ use penstock_base::{Diagnostic, Ds2Code, Result, words};
 use penstock_ds2::library::Context;
 use penstock_ds2::syntax::ast::{Block, BlockKind, Item, TableName};
 use penstock_ds2::{Catalog, Definitions, Destination};
-use penstock_plan::{Logical, Port};
+use penstock_plan::Port;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::blocks::{BlockPorts, add_block, library_context};
+pub use self::query::{add_query, query_tables};
 use crate::{Family, Inputs, Outputs, Step, StepContext};
 
 /// Runs DS2 code, for logic that keeps something from row to row.
@@ -83,8 +86,11 @@ impl Ds2 {
             if program.is_checked_later(index) {
                 continue;
             }
-            let catalog =
-                StepTables { tables: &tables, logical: context.logical, definitions: &definitions, library: &library };
+            let catalog = StepTables {
+                step: RefCell::new((&mut tables, &mut *context)),
+                definitions: &definitions,
+                library: &library,
+            };
             let Some(checked) = penstock_ds2::check_and_report(block, &catalog, problems) else {
                 return Ok(Outputs::default());
             };
@@ -118,26 +124,36 @@ fn port_key(name: &TableName) -> String {
     name.key().1
 }
 
+fn port_of(name: &TableName, tables: &IndexMap<String, Port>) -> Result<Port> {
+    tables.get(&port_key(name)).copied().ok_or_else(|| {
+        let known = tables.keys().map(String::as_str).filter(|known| !known.starts_with('{'));
+        Diagnostic::invalid(format!("there is no table `{name}`")).hint(match tables.len() {
+            0 => "connect an input, which is then the table `in`".to_owned(),
+            _ => format!("the step's tables are {}", words::list(known)),
+        })
+    })
+}
+
 /// A data block that names no table writes the main output.
 fn main_table(block: &Block) -> TableName {
     TableName { library: None, name: "out".to_owned(), span: block.heading }
 }
 
-struct StepTables<'a> {
-    tables: &'a IndexMap<String, Port>,
-    logical: &'a Logical,
+struct StepTables<'a, 'c> {
+    /// The tables so far, and the step, to which a query is added when the check asks for its columns.
+    step: RefCell<(&'a mut IndexMap<String, Port>, &'a mut StepContext<'c>)>,
     definitions: &'a Definitions,
     library: &'a Context,
 }
 
-impl Catalog for StepTables<'_> {
+impl Catalog for StepTables<'_, '_> {
     fn table(&self, name: &TableName) -> Result<SchemaRef> {
-        self.tables.get(&port_key(name)).map(|&port| self.logical.schema(port).clone()).ok_or_else(|| {
-            Diagnostic::invalid(format!("there is no table `{name}`")).hint(match self.tables.len() {
-                0 => "connect an input, which is then the table `in`".to_owned(),
-                _ => format!("the step's tables are {}", words::list(self.tables.keys().map(String::as_str))),
-            })
-        })
+        let (tables, context) = &mut *self.step.borrow_mut();
+        if name.query().is_some() {
+            let ports = query_tables(name)?.iter().map(|table| port_of(table, tables)).collect::<Result<Vec<_>>>()?;
+            tables.insert(port_key(name), add_query(context.logical, context.step, context.settings, name, &ports)?);
+        }
+        Ok(context.logical.schema(port_of(name, tables)?).clone())
     }
 
     fn block(&self, kind: BlockKind, name: &TableName) -> Result<Arc<Block>> {

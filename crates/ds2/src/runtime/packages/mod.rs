@@ -39,7 +39,7 @@ pub const ALL: &[Package] =
 
 /// With the reason.
 pub const REFUSED: [(&str, &str); 7] = [
-    ("sqlstmt", "runs SQL"),
+    ("sqlstmt", "runs SQL that is made while the program runs"),
     ("http", "sends requests"),
     ("fcmp", "needs PROC FCMP"),
     ("datagrid", "needs a SAS runtime"),
