@@ -1,9 +1,9 @@
 //! A value of any type, for the functions that take one.
 
+use penstock_base::sas_calendar::{from_epoch_days, from_epoch_time};
+
 use crate::missing::MISSING;
 
-/// Days from SAS's epoch, 1960, to the one that DATE and TIMESTAMP count from, 1970.
-pub const EPOCH_DAYS: i64 = 3653;
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const SECONDS_PER_DAY: i64 = 86_400;
 
@@ -31,20 +31,19 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// The value in a numeric context. Dates and times become SAS's numbers, and text that is no number is missing.
+    /// The value in a numeric context. Dates and times become SAS's numbers, and text that is no number is missing,
+    /// as is a day that SAS's calendar lacks.
     pub fn to_double(self) -> f64 {
-        let seconds = |micros: i128| micros as f64 / MICROS_PER_SECOND as f64;
+        let seconds = |micros: i64| micros as f64 / MICROS_PER_SECOND as f64;
         match self {
             Self::Null | Self::Binary(_) => MISSING,
             Self::Double(value) => value,
             Self::Integer(value) => value as f64,
             Self::Decimal { digits, scale } => decimal_to_double(digits, scale),
             Self::Text(text) => text_to_double(text),
-            Self::Date(days) => days as f64 + EPOCH_DAYS as f64,
-            Self::Time(micros) => seconds(micros.into()),
-            Self::Timestamp(micros) => {
-                seconds(i128::from(micros) + i128::from(EPOCH_DAYS * SECONDS_PER_DAY * MICROS_PER_SECOND))
-            }
+            Self::Date(days) => from_epoch_days(days).map_or(MISSING, |date| date as f64),
+            Self::Time(micros) => seconds(micros),
+            Self::Timestamp(micros) => from_epoch_time(micros, MICROS_PER_SECOND).map_or(MISSING, seconds),
         }
     }
 

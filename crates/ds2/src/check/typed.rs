@@ -63,6 +63,11 @@ impl Typed {
         self.absent == Absent::Null && self.expr == Expr::absent(self.of.form())
     }
 
+    /// Whether it comes from a column that might as well have been a DOUBLE, and must behave the same.
+    pub fn is_guessed_integer(&self) -> bool {
+        self.of.is_integer() && self.absent == Absent::Missing
+    }
+
     pub fn constant(&self) -> Option<Value<'_>> {
         let slot = match &self.expr {
             _ if self.is_null() => return Some(Value::Null),
@@ -155,6 +160,9 @@ impl Checker<'_> {
         }
         if self.options().classic && from.is_number() && to.is_text() {
             return self.library_call("put", vec![value, Typed::text("best12.")], span);
+        }
+        if value.is_guessed_integer() && to.is_text() {
+            return Ok(Typed::new(self.helper("integer_or_missing", vec![value], span), Type::TEXT, Absent::Never));
         }
         let absent = match value.absent {
             Absent::Never if from.is_text() && to.form() != Form::Bytes => Absent::of(to, self.options().ansi),

@@ -3,9 +3,10 @@
 use std::ops::RangeInclusive;
 
 use chrono::{Datelike, NaiveDate};
+use penstock_base::sas_calendar::{from_epoch_days, to_epoch_days};
 
 use crate::missing::MISSING;
-use crate::value::{EPOCH_DAYS, SECONDS_PER_DAY};
+use crate::value::SECONDS_PER_DAY;
 
 pub const DAY_SECONDS: f64 = SECONDS_PER_DAY as f64;
 
@@ -29,22 +30,6 @@ const YEARS: RangeInclusive<i32> = 1582..=20_000;
 /// Two-digit years fall in the hundred years that start here.
 const YEAR_CUTOFF: i32 = 1926;
 
-/// The SAS date of 1 March 4000, and the days in 4,000 of SAS's years.
-const FIRST_SKIP: i64 = 745_154;
-const SKIP_PERIOD: i64 = 1_460_969;
-
-/// Days since 1970 of the day that has the same year, month and day as a SAS date.
-pub fn to_epoch_days(date: i64) -> i64 {
-    let skipped = if date < FIRST_SKIP { 0 } else { (date - FIRST_SKIP) / SKIP_PERIOD + 1 };
-    date.saturating_add(skipped - EPOCH_DAYS)
-}
-
-/// The inverse of [`to_epoch_days`].
-pub fn from_epoch_days(days: i64) -> i64 {
-    let date = days.saturating_add(EPOCH_DAYS);
-    if date <= FIRST_SKIP { date } else { date - ((date - FIRST_SKIP - 1) / (SKIP_PERIOD + 1) + 1) }
-}
-
 /// The day on which a SAS date falls, if it is within the years that SAS allows.
 #[inline]
 pub fn civil(date: f64) -> Option<NaiveDate> {
@@ -52,9 +37,11 @@ pub fn civil(date: f64) -> Option<NaiveDate> {
     NaiveDate::from_epoch_days(days as i32).filter(|day| YEARS.contains(&day.year()))
 }
 
+/// For a day that was worked out, such as the last of a month: a February that SAS has shorter ends on the 28th.
 #[inline]
 pub fn number(day: NaiveDate) -> f64 {
-    from_epoch_days(day.to_epoch_days().into()) as f64
+    let days = day.to_epoch_days().into();
+    from_epoch_days(days).or_else(|| from_epoch_days(days - 1)).map_or(MISSING, |date| date as f64)
 }
 
 /// The SAS date of a day, or missing if there is no such day.

@@ -3,13 +3,15 @@
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, NaiveDate, Weekday};
+use penstock_base::sas_calendar::to_epoch_days;
 use penstock_base::{Diagnostic, Result};
 
 use super::calendar::{self, DAY_SECONDS, civil, date_of, full_year, split};
 use super::{Context, Informat};
 use crate::missing::MISSING;
 use crate::native::{Date, Time, Timestamp, functions};
-use crate::value::{EPOCH_DAYS, MICROS_PER_SECOND, SECONDS_PER_DAY, Value};
+use crate::runtime::convert::check_calendar;
+use crate::value::{MICROS_PER_SECOND, SECONDS_PER_DAY, Value};
 
 const DAY_MICROS: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
 /// The years 1 to 9999, in days since 1970.
@@ -205,18 +207,19 @@ functions! {
     }
 
     /// A DATE, TIME or TIMESTAMP as a SAS date, time or datetime. Any other value becomes a DOUBLE.
-    fn to_double(value: Value) -> f64 {
-        value.to_double()
+    fn to_double(value: Value) -> Result<f64> {
+        check_calendar(value).map(|()| value.to_double())
     }
 
     /// A SAS date, a TIMESTAMP or ISO text as a DATE.
     fn to_date(value: Value) -> Date {
         Date(match value {
+            Value::Date(days) => Some(days),
             Value::Timestamp(micros) => Some(micros.div_euclid(DAY_MICROS)),
             Value::Text(text) if let Some(date) = Informat::ISO_DATE.read_number(text) => {
-                whole(date).map(calendar::to_epoch_days)
+                whole(date).map(to_epoch_days)
             }
-            _ => whole(value.to_double().floor()).map(|date| date - EPOCH_DAYS),
+            _ => whole(value.to_double().floor()).map(to_epoch_days),
         }.filter(|days| ANSI_DAYS.contains(days)))
     }
 
@@ -235,7 +238,7 @@ functions! {
             Value::Timestamp(micros) => return Timestamp(Some(micros)),
             Value::Date(days) => (Some(days), 0.0),
             Value::Text(text) if let Some(moment) = Informat::ISO_DATETIME.read_number(text) => {
-                (whole(split(moment).0).map(calendar::to_epoch_days), split(moment).1)
+                (whole(split(moment).0).map(to_epoch_days), split(moment).1)
             }
             _ => (to_date(Value::Double(split(value.to_double()).0)).0, split(value.to_double()).1),
         };

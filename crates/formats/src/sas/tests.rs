@@ -88,6 +88,27 @@ fn what_would_be_cut_is_refused() {
 }
 
 #[test]
+fn far_dates_are_numbered_in_the_calendar_of_sas() {
+    let formatted = |day: ArrayRef, moment: ArrayRef| {
+        let rows = with(&table([("day", day), ("moment", moment)]), "day", attributes::FORMAT, "DATE9.");
+        with(&rows, "moment", attributes::FORMAT, "DATETIME20.")
+    };
+    let numbers = [2_936_547.0, 253_717_747_199.0].map(|number| Arc::new(Float64Array::from(vec![number])));
+    let numbers = formatted(numbers[0].clone(), numbers[1].clone());
+    let last_of_9999 = formatted(
+        Arc::new(Date32Array::from(vec![2_932_896])),
+        Arc::new(TimestampMicrosecondArray::from(vec![253_402_300_799_000_000])),
+    );
+    let settings = &Settings::default();
+    for rows in [&numbers, &last_of_9999] {
+        assert_eq!(read_back(Format::Xpt, &xpt(rows, 5, settings).unwrap(), settings).unwrap(), last_of_9999);
+    }
+    let leap_day = table([("day", Arc::new(Date32Array::from(vec![741_501])) as ArrayRef)]);
+    let refusal = xpt(&leap_day, 5, settings).unwrap_err().headline();
+    assert!(refusal.contains("4000-02-29") && refusal.ends_with("cannot hold exactly"), "{refusal}");
+}
+
+#[test]
 fn a_late_number_that_is_no_date_makes_its_column_numbers() {
     let days = Float64Array::from_iter_values((0..12_000).map(|day| if day == 11_000 { 0.5 } else { day.into() }));
     let rows = with(&table([("day", Arc::new(days) as ArrayRef)]), "day", attributes::FORMAT, "DATE9.");

@@ -7,10 +7,10 @@ use arrow::array::{ArrayRef, BinaryViewArray, PrimitiveArray, PrimitiveBuilder, 
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, DurationMicrosecondType, Field, Float64Type, TimestampMicrosecondType,
 };
-use penstock_base::{attributes, types};
+use penstock_base::{attributes, sas_calendar, types};
 
 use super::charset::{Charset, without_padding};
-use super::formats::{EPOCH_DAYS, EPOCH_SECONDS, SasFormat};
+use super::formats::SasFormat;
 use super::transport::ibm;
 
 pub struct Variable {
@@ -33,7 +33,7 @@ pub enum Storage {
 }
 
 /// The years 1 to 9999, in days from 1970. Other programs can seldom show more.
-const DAYS: Range<f64> = -719_162.0..2_932_897.0;
+const DAYS: Range<i64> = -719_162..2_932_897;
 
 impl Variable {
     pub fn fits_row(&self, width: usize) -> bool {
@@ -64,10 +64,10 @@ impl Variable {
     /// Its values in `rows`, each of which has `width` bytes, or `None` if the type cannot hold one of them.
     pub fn decode(&self, rows: &[u8], width: usize, data_type: &DataType, charset: &Charset) -> Option<ArrayRef> {
         // Whole seconds are taken apart, since a float has no room for them in microseconds.
-        let micros = |seconds: f64, shift: i64| {
-            let days = (seconds - shift as f64) / 86_400.0;
-            DAYS.contains(&days).then(|| (seconds as i64 - shift) * 1_000_000 + (seconds.fract() * 1e6).round() as i64)
+        let micros = |seconds: f64| {
+            (seconds.abs() < 1e12).then(|| seconds as i64 * 1_000_000 + (seconds.fract() * 1e6).round() as i64)
         };
+        let is_in_range = |micros: &i64| DAYS.contains(&micros.div_euclid(86_400_000_000));
         let texts = self.cells(rows, width).map(|cell| Some(without_padding(cell)).filter(|text| !text.is_empty()));
         Some(match data_type {
             DataType::Utf8View => {
@@ -82,15 +82,15 @@ impl Variable {
             }
             DataType::BinaryView => Arc::new(texts.collect::<BinaryViewArray>()),
             DataType::Date32 => Arc::new(self.numbers::<Date32Type>(rows, width, |number| {
-                let days = number - EPOCH_DAYS as f64;
+                let days = sas_calendar::to_epoch_days(number as i64);
                 (f64::from(number as i32) == number && DAYS.contains(&days)).then_some(days as i32)
             })?),
-            DataType::Timestamp(..) => Arc::new(
-                self.numbers::<TimestampMicrosecondType>(rows, width, |seconds| micros(seconds, EPOCH_SECONDS))?,
+            DataType::Timestamp(..) => Arc::new(self.numbers::<TimestampMicrosecondType>(rows, width, |seconds| {
+                sas_calendar::to_epoch_time(micros(seconds)?, 1_000_000).filter(is_in_range)
+            })?),
+            DataType::Duration(_) => Arc::new(
+                self.numbers::<DurationMicrosecondType>(rows, width, |seconds| micros(seconds).filter(is_in_range))?,
             ),
-            DataType::Duration(_) => {
-                Arc::new(self.numbers::<DurationMicrosecondType>(rows, width, |seconds| micros(seconds, 0))?)
-            }
             _ => Arc::new(self.numbers::<Float64Type>(rows, width, Some)?),
         })
     }

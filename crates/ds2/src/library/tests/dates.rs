@@ -1,5 +1,5 @@
 use super::check;
-use crate::library::calendar::{civil, from_epoch_days, to_epoch_days};
+use crate::library::calendar::civil;
 
 #[test]
 fn dates_are_built_and_taken_apart() {
@@ -36,7 +36,7 @@ fn dates_are_built_and_taken_apart() {
 }
 
 #[test]
-fn ansi_types_convert_by_counting_days() {
+fn ansi_types_convert_by_year_month_and_day() {
     check(
         "
         to_date(0) => 1960-01-01
@@ -48,6 +48,10 @@ fn ansi_types_convert_by_counting_days() {
         to_date('9999-12-31') => 9999-12-31
         to_timestamp('9999-12-31 23:59:59') => 9999-12-31 23:59:59
         to_timestamp(86400.25) => 1960-01-02 00:00:00.25
+        to_date(mdy(12, 31, 9999)) => 9999-12-31
+        to_double(to_date('9999-12-31')) => 2936547
+        to_timestamp(253717747199) => 9999-12-31 23:59:59
+        to_date(intdt(to_date('4000-02-28'), 1)) => 4000-02-29
         to_time(-90000) => -25:00:00
         intdt(to_date(0), 31) => 1960-02-01
         intdt(to_date(0), 1e9) => null
@@ -55,7 +59,6 @@ fn ansi_types_convert_by_counting_days() {
     ",
     );
     for date in (745_000..745_300).chain(2_206_000..2_206_300) {
-        assert_eq!(from_epoch_days(to_epoch_days(date)), date);
         assert!(!civil(date as f64).unwrap().to_string().ends_with("02-29"));
     }
 }

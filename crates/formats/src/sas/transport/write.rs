@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::compute::cast;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef, TimeUnit, UInt64Type};
-use penstock_base::{ColumnType, Diagnostic, Kind, Result, batch};
+use penstock_base::{ColumnType, Diagnostic, Kind, Result, batch, sas_calendar};
 use penstock_plan::{
     Builder, Context, Demand, Distribution, ExchangeId, ExchangeKind, Operation, Operator, Output, Processor, Stream,
     Task, Wiring, per_batch,
@@ -17,7 +17,6 @@ use penstock_plan::{
 use super::header::{Header, VERSION_5, VERSION_8};
 use super::{RECORD, ibm};
 use crate::destination::{Destination, Framing, OpenFile, piece, piece_schema};
-use crate::sas::formats::EPOCH_SECONDS;
 
 pub struct WriteXpt {
     schema: SchemaRef,
@@ -184,7 +183,10 @@ impl Encode {
                     let Some(bits) = bits else {
                         let message =
                             format!("`{name}` is {}, which XPT cannot hold exactly", batch::cell_literal(array, row));
-                        return Some((row, Diagnostic::data(message).hint("round the column, or make it text")));
+                        return Some((
+                            row,
+                            Diagnostic::data(message).hint("round or change the value, or make the column text"),
+                        ));
                     };
                     cell.copy_from_slice(&bits.to_be_bytes());
                     None
@@ -198,11 +200,11 @@ impl Encode {
 
 /// Each value as SAS's number, or `None` if it would not be read back the same.
 fn numbers(array: &ArrayRef) -> Result<Vec<Option<u64>>> {
-    let (ticks_per_unit, shift) = match array.data_type() {
-        DataType::Date32 => (1, EPOCH_SECONDS / 86_400),
-        DataType::Date64 => (86_400_000, EPOCH_SECONDS / 86_400),
-        DataType::Timestamp(unit, _) => (per_second(unit), EPOCH_SECONDS),
-        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit) => (per_second(unit), 0),
+    let (ticks_per_unit, counted_as_sas): (_, fn(i64) -> Option<i64>) = match array.data_type() {
+        DataType::Date32 => (1, sas_calendar::from_epoch_days),
+        DataType::Date64 => (86_400_000, sas_calendar::from_epoch_days),
+        DataType::Timestamp(unit, _) => (per_second(unit), |seconds| sas_calendar::from_epoch_time(seconds, 1)),
+        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit) => (per_second(unit), Some),
         DataType::Null => return Ok(vec![Some(ibm::MISSING); array.len()]),
         other => {
             let floats = cast(array, &DataType::Float64)?;
@@ -217,7 +219,7 @@ fn numbers(array: &ArrayRef) -> Result<Vec<Option<u64>>> {
         }
     };
     let bits = |ticks: i64| {
-        let (whole, part) = (ticks.div_euclid(ticks_per_unit).checked_add(shift)?, ticks.rem_euclid(ticks_per_unit));
+        let (whole, part) = (counted_as_sas(ticks.div_euclid(ticks_per_unit))?, ticks.rem_euclid(ticks_per_unit));
         let number = whole as f64 + part as f64 / ticks_per_unit as f64;
         let is_exact = number.floor() as i64 == whole
             && ((number - number.floor()) * ticks_per_unit as f64).round() as i64 == part;
