@@ -145,7 +145,15 @@ impl Designer {
                 Some(report) if report.status == Status::Stopped => {
                     news.push(Diagnostic::note("the run was stopped, and changed nothing"))
                 }
-                Some(_) => panels.view = View::Problems,
+                Some(report) => {
+                    let what = if report.status == Status::Invalid {
+                        "the graph has problems, so it did not run"
+                    } else {
+                        "the run failed"
+                    };
+                    news.push(Diagnostic::warning(what));
+                    panels.view = View::Problems;
+                }
                 None => {}
             }
             if tab.is_running() {
@@ -204,7 +212,7 @@ impl Designer {
                 let data = Panel::bottom("data")
                     .resizable(true)
                     .default_size((stage.height() * 0.38).round())
-                    .size_range(110.0..=stage.height() - 160.0);
+                    .size_range(110.0..=(stage.height() - 280.0).max(110.0));
                 data.frame(plain).show(ui, |ui| {
                     ui.take_available_space();
                     panels.ui(ui, tab, history.as_ref(), actions);
@@ -216,7 +224,7 @@ impl Designer {
                     .show(ui, |ui| self.palette.ui(ui, actions));
                 Panel::right("inspector")
                     .default_size(340.0)
-                    .size_range(300.0..=stage.width() * 0.55)
+                    .size_range(300.0..=(stage.width() * 0.55).max(300.0))
                     .frame(plain)
                     .show(ui, |ui| inspector::ui(ui, tab, actions));
                 CentralPanel::no_frame().show(ui, |ui| canvas.ui(ui, tab, self.shows_stages, actions));

@@ -149,6 +149,8 @@ impl Canvas {
                 });
                 let all = notes.fold(placement::bounds(tab.positions.values().copied()), Rect::union);
                 if all.is_positive() {
+                    // Wires that run back go round the outside of the cards.
+                    let all = all.expand2(vec2(24.0, 0.0));
                     zoom = ((size - Vec2::splat(2.0 * MARGIN)) / all.size()).min_elem().clamp(LEAST_ZOOM, 1.0);
                     seen = Rect::from_center_size(all.center(), size / zoom);
                 }

@@ -316,11 +316,11 @@ impl Brush {
         let border = Stroke::new(1.0, colour.gamma_multiply(0.3));
         self.painter.rect(rect, 10.0 * self.zoom(), colour.gamma_multiply(0.08), border, StrokeKind::Inside);
         if self.zoom() > NAME_ZOOM {
-            let (at, font) = (rect.min + vec2(9.0, 12.0) * self.zoom(), self.font(fonts::small_strong()));
+            let (at, font) = (rect.center_top() + vec2(0.0, 12.0 * self.zoom()), self.font(fonts::small_strong()));
             paint_text(
                 &self.painter,
                 at,
-                Align2::LEFT_CENTER,
+                Align2::CENTER_CENTER,
                 &format!("Stage {}", stage + 1),
                 font,
                 colour,

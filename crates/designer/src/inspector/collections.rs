@@ -13,7 +13,7 @@ use crate::look::{fonts, icons, tokens};
 /// Sets a key's field apart from those of its value.
 const KEY_PLACE: usize = usize::MAX;
 const GRIP_WIDTH: f32 = 12.0;
-const CELL_WIDTH: f32 = 96.0;
+const CELL_WIDTH: f32 = 90.0;
 
 /// What the user did to the items as a whole.
 enum Shuffle {
@@ -194,7 +194,7 @@ impl Form<'_> {
                 for line in lines {
                     ui.horizontal(|ui| {
                         let Some(row) = line.checked_sub(1) else { return header(ui, columns.keys()) };
-                        for column in 0..width {
+                        for (column, cell) in (0..width).map(|column| (column, &old[row][column])) {
                             let id = self.id_of(spot).with((row, column));
                             let pasted = pasted_cells(ui, id).into_iter().enumerate().flat_map(|(down, cells)| {
                                 cells
@@ -207,14 +207,11 @@ impl Form<'_> {
                                 if parse(column, "0").is_string() { Shape::Text(TextKind::Plain) } else { Shape::Any };
                             let label = format!("Row {} column {}", row + 1, column + 1);
                             let editor = Editor {
-                                hint: if old[row][column].is_null() { "null" } else { "" },
+                                hint: if cell.is_null() { "null" } else { "" },
                                 ..Editor::new(id, &label, CELL_WIDTH)
                             };
                             changes.extend(
-                                editor
-                                    .show(ui, &any_text(&old[row][column], &shape))
-                                    .changed
-                                    .map(|typed| (row, column, typed)),
+                                editor.show(ui, &any_text(cell, &shape)).changed.map(|typed| (row, column, typed)),
                             );
                         }
                         removed = widgets::icon_toggle(ui, icons::X, &format!("Remove row {}", row + 1), false)

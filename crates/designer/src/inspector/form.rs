@@ -22,6 +22,8 @@ pub struct Form<'a> {
     /// The columns of each input, and of the main output.
     pub inputs: &'a [Vec<FieldRef>],
     pub own: &'a [Vec<FieldRef>],
+    /// Whether the last input is a table that is looked up.
+    pub has_table: bool,
     /// The JSON pointer of a path for which the user wants to choose a file.
     pub browse: Option<String>,
 }
@@ -59,7 +61,7 @@ impl Spot {
 
 impl<'a> Form<'a> {
     pub fn new(id: Id, root: &'a Value) -> Self {
-        Self { id, root, problems: &[], inputs: &[], own: &[], browse: None }
+        Self { id, root, problems: &[], inputs: &[], own: &[], has_table: false, browse: None }
     }
 
     /// A setting with its name, its help and its problems.
@@ -165,6 +167,11 @@ impl<'a> Form<'a> {
         columns
     }
 
+    /// A step that takes columns from a table lists only those, and its keys are among them.
+    fn listable_columns(&self) -> Vec<FieldRef> {
+        self.inputs.last().filter(|_| self.has_table).cloned().unwrap_or_else(|| self.columns(false))
+    }
+
     pub fn text(&mut self, ui: &mut Ui, spot: &Spot, kind: TextKind, stored: &str) -> Edited {
         let width = ui.available_width();
         if let TextKind::Plain | TextKind::Sql | TextKind::Ds2 = kind {
@@ -195,7 +202,7 @@ impl<'a> Form<'a> {
         }
         let row = ui.horizontal_top(|ui| {
             ui.spacing_mut().item_spacing.x = 2.0;
-            let columns = if kind == TextKind::Column { self.columns(false) } else { Vec::new() };
+            let columns = if kind == TextKind::Column { self.listable_columns() } else { Vec::new() };
             let mut edited = Editor { columns: &columns, ..self.editor(spot, width - BUTTON_WIDTH) }.show(ui, stored);
             let icon = if kind == TextKind::Path { icons::FOLDER_OPEN } else { icons::CARET_DOWN };
             let button = widgets::icon_toggle(ui, icon, &format!("Choose {}", spot.label), false);
@@ -223,7 +230,7 @@ impl<'a> Form<'a> {
     pub fn column_menu(&self, button: &Response, taken: &[&str]) -> Option<String> {
         let mut picked = None;
         widgets::menu(button, 240.0, |ui| {
-            let columns = self.columns(false);
+            let columns = self.listable_columns();
             if columns.is_empty() {
                 ui.add_enabled_ui(false, |ui| ListRow::new(icons::PLUGS, "Connect an input first").show(ui));
             }

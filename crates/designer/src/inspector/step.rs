@@ -46,9 +46,12 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
     widgets::rule(ui);
 
     let inputs = columns(tab, entry, false);
+    let has_table =
+        penstock_steps::kind(&entry.step.kind).is_some_and(|kind| kind.inputs.names.last() == Some(&"table"));
     let mut form = Form {
         problems: &problems,
         inputs: &inputs,
+        has_table,
         own: &columns(tab, entry, true),
         ..Form::new(id, &entry.step.settings)
     };

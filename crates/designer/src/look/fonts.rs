@@ -62,7 +62,7 @@ pub fn install(context: &Context) {
         fonts.families.insert(family, std::iter::once(name.to_owned()).chain(shared.clone()).collect());
     }
     // The icons are drawn higher in their em square than the middle of Inter's letters.
-    let lowered = FontTweak { y_offset_factor: 0.07, ..FontTweak::default() };
+    let lowered = FontTweak { y_offset_factor: 0.05, ..FontTweak::default() };
     fonts.font_data.insert("Phosphor".to_owned(), egui_phosphor::Variant::Regular.font_data().tweak(lowered).into());
     context.set_fonts(fonts);
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use egui::text::{LayoutJob, TextWrapping};
 use egui::{Color32, Context, FontId, Galley, Label, Painter, Response, RichText, TextFormat, Ui};
-use penstock_base::words;
+use penstock_base::{Diagnostic, words};
 
 use super::{fonts, tokens};
 
@@ -33,6 +33,16 @@ pub fn sentence(text: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
+/// What to try, unless that is advice on the command line or on how a file is spelled, which a form makes needless.
+pub fn advice(problem: &Diagnostic) -> Option<String> {
+    let hint = problem.hint.as_deref()?;
+    if hint.contains("`--param") {
+        return Some("Give one under Run, Run with parameters".to_owned());
+    }
+    let is_needless = hint.starts_with("give it ") || hint.contains("`--");
+    (!is_needless).then(|| sentence(hint.trim_end_matches(", or name one in `from`")))
+}
+
 /// The first paragraph of some help.
 pub fn summary(help: &str) -> &str {
     help.split("\n\n").next().unwrap_or(help)
@@ -50,6 +60,7 @@ pub fn short_count(count: u64) -> String {
 
 pub fn duration(seconds: f64) -> String {
     match seconds {
+        ..0.001 => "< 1 ms".to_owned(),
         ..0.9995 => format!("{:.0} ms", seconds * 1e3),
         ..59.95 => format!("{seconds:.1} s"),
         _ => format!("{} min {} s", seconds.round() as u64 / 60, seconds.round() as u64 % 60),

@@ -307,7 +307,7 @@ pub fn problem(ui: &mut Ui, problem: &Diagnostic) {
                     ))
                     .wrap(),
                 );
-                problem.hint.iter().for_each(|hint| _ = text::help(ui, &text::sentence(hint)));
+                text::advice(problem).iter().for_each(|advice| _ = text::help(ui, advice));
             });
         });
     });

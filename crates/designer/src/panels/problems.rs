@@ -67,7 +67,7 @@ pub fn entry(ui: &mut Ui, problem: &Diagnostic, actions: &mut Actions) {
                     ui.add(
                         Label::new(text::marked(ui, &(place + &problem.message), fonts::body(), tokens.text)).wrap(),
                     );
-                    problem.hint.iter().for_each(|hint| _ = text::help(ui, &text::sentence(hint)));
+                    text::advice(problem).iter().for_each(|advice| _ = text::help(ui, advice));
                 });
             });
         });

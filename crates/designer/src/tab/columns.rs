@@ -196,7 +196,7 @@ fn rename_after(graph: &mut Graph, before: &Analysis, step: &str, old: &str, new
             TextKind::Plain if text.is_key && text.text == old => Some(new.to_owned()),
             _ => None,
         });
-        changed += u64::from(original.settings.to_string() != entry.step.settings.to_string());
+        changed += u64::from(original != entry.step);
         if !is_shared || index == 0 {
             carriers.insert(name.clone());
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use egui::{Direction, Pos2, Rect, Vec2, pos2, vec2};
 use egui_graph::{LayoutNode, LayoutParams, NodeId};
-use penstock_graph::{Graph, Note};
+use penstock_graph::{Graph, Note, Wire};
 
 pub const CARD: Vec2 = vec2(184.0, 56.0);
 /// From one card to the next, with room between them for a count of rows.
@@ -132,22 +132,24 @@ fn fold(graph: &Graph, positions: &mut HashMap<String, Pos2>) {
     if !(2..=MOST_LINES).contains(&lines) {
         return;
     }
-    let per_line = columns.div_ceil(lines);
-    let line_of = |name: &str| positions.get(name).map(|at| column(at) / per_line);
-    let wires = graph.steps.iter().flat_map(|entry| entry.from.iter().map(|wire| (&wire.step, &entry.name)));
-    let crossings: usize = wires.filter_map(|(from, to)| Some(line_of(to)?.abs_diff(line_of(from)?).pow(2))).sum();
-    if crossings > 2 * (lines - 1) || bounds(positions.values().copied()).height() > 3.0 * STRIDE.y {
-        return;
-    }
+    // Only the first line may be shortened, to find the best place to cut.
+    let line = |at: &Pos2, first: usize| (column(at) + COLUMNS_PER_LINE - first) / COLUMNS_PER_LINE;
+    let tangle = |first: usize| -> usize {
+        let line_of = |name: &str| positions.get(name).map(|at| line(at, first));
+        let wires = graph.steps.iter().flat_map(|entry| entry.from.iter().map(|wire| (wire, &entry.name)));
+        let weight = |wire: &Wire| if wire.port.is_empty() { 1 } else { 2 };
+        wires.filter_map(|(wire, to)| Some(weight(wire) * line_of(to)?.abs_diff(line_of(&wire.step)?).pow(2))).sum()
+    };
+    let shortest = columns - (lines - 1) * COLUMNS_PER_LINE;
+    let best = (shortest.max(2)..=COLUMNS_PER_LINE)
+        .min_by_key(|&first| (tangle(first), first.abs_diff(columns.div_ceil(lines))));
+    let is_flat = bounds(positions.values().copied()).height() <= 3.0 * STRIDE.y;
+    let Some(first) = best.filter(|&first| is_flat && tangle(first) <= 2 * (lines - 1)) else { return };
     let (flat, mut top) = (positions.clone(), 0.0);
-    for line in 0..lines {
-        let members = || flat.iter().filter(|(_, at)| column(at) / per_line == line);
+    for number in 0..lines {
+        let members = || flat.iter().filter(|(_, at)| line(at, first) == number);
         let extent = bounds(members().map(|(_, at)| *at));
-        positions.extend(
-            members().map(|(name, at)| {
-                (name.clone(), *at + vec2(-((line * per_line) as f32) * STRIDE.x, top - extent.top()))
-            }),
-        );
+        positions.extend(members().map(|(name, at)| (name.clone(), *at + (pos2(0.0, top) - extent.min))));
         top += extent.height().max(0.0) + LINE_GAP;
     }
 }

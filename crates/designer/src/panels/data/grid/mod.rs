@@ -1,31 +1,33 @@
 //! A grid that draws only the cells in sight. It scrolls by a count of rows, since at millions of them an offset in
 //! points would be too coarse for an `f32`.
 
+mod cells;
+mod header;
+
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use egui::{
-    Align2, CursorIcon, Id, Key, Painter, Pos2, Rangef, Rect, Response, Sense, Stroke, StrokeKind, Ui, WidgetInfo,
-    WidgetType, pos2, vec2,
+    Align2, Id, Key, Pos2, Rangef, Rect, Response, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, pos2, vec2,
 };
-use penstock_base::{types, words};
+use penstock_base::words;
 use penstock_graph::Wire;
 
 use super::menus;
 use super::sheet::{Quality, Sheet, SheetKey, Sort};
-use crate::action::{Action, Actions};
+use crate::action::Actions;
 use crate::jobs::Derived;
-use crate::look::widgets::{self, paint_icon, paint_text};
-use crate::look::{fonts, icons, text, tokens};
+use crate::look::{fonts, tokens, widgets};
 use crate::tab::Tab;
+use cells::{fitted_width, paint_cell, scroll_bar};
+use header::is_added;
+pub use header::{describe_quality, paint_quality};
 
 const ROW_HEIGHT: f32 = 25.0;
 const HEADER_HEIGHT: f32 = 50.0;
 const PADDING: f32 = 10.0;
 const BAR_WIDTH: f32 = 10.0;
-/// More of a cell than this could not be seen, and would be slow to lay out.
-const MOST_CHARACTERS: usize = 300;
 const MOST_COPIED_CELLS: usize = 200_000;
 
 #[derive(Default)]
@@ -43,7 +45,7 @@ pub struct Grid {
     fitted_widths: (Option<SheetKey>, Vec<f32>),
     /// Two corners, as row on screen and column.
     selection: Option<[(usize, usize); 2]>,
-    order: Derived<(SheetKey, String, Option<Sort>), (SheetKey, Arc<Vec<u32>>)>,
+    order: Derived<(SheetKey, String, Option<Sort>), Shown>,
     qualities: Derived<SheetKey, (SheetKey, Vec<Quality>)>,
     shown: Option<Shown>,
 }
@@ -123,10 +125,14 @@ impl Grid {
 
         let response = ui.interact(body, Self::id(), Sense::click_and_drag());
         response.widget_info(|| {
+            let cell = self.selection.map(|[_, (line, column)]| {
+                let (name, text) = (sheet.rows.schema.field(column).name(), sheet.text(shown.row(line), column));
+                format!(": row {}, {name}, {}", shown.row(line) + 1, text.as_deref().unwrap_or("null"))
+            });
             WidgetInfo::labeled(
                 WidgetType::Other,
                 true,
-                format!("Table of {}", words::count(shown.len() as u64, "row")),
+                format!("Table of {}{}", words::count(shown.len() as u64, "row"), cell.unwrap_or_default()),
             )
         });
         self.point_and_type(ui, &response, &shown, &edges);
@@ -178,9 +184,12 @@ impl Grid {
         let order = (sort.is_some() || !search.is_empty()).then(|| {
             let found = self.order.get(&tab.jobs, (key.clone(), search.to_owned(), sort), || {
                 let (key, search) = (key.clone(), search.to_owned());
-                move |cancel: &_| Ok((key.clone(), Arc::new(key.0.order(&search, sort, cancel)?)))
+                move |cancel: &_| Ok(Shown { order: Some(Arc::new(key.0.order(&search, sort, cancel)?)), sheet: key.0 })
             });
-            found.and_then(|found| found.as_ref().ok()).filter(|(of, _)| *of == key).map(|(_, order)| order.clone())
+            found
+                .and_then(|found| found.as_ref().ok())
+                .filter(|found| Arc::ptr_eq(&found.sheet, sheet))
+                .and_then(|found| found.order.clone())
         });
         if order.is_none() {
             self.order = Derived::default();
@@ -344,211 +353,4 @@ impl Grid {
             );
         }
     }
-
-    fn header(
-        &mut self,
-        ui: &Ui,
-        tab: &Tab,
-        sheet: &Arc<Sheet>,
-        column: usize,
-        (rect, clip): (Rect, Rect),
-        actions: &mut Actions,
-    ) {
-        let (tokens, painter, field) = (tokens(ui), ui.painter_at(clip), sheet.rows.schema.field(column));
-        let (id, name) = (Self::id().with(column), field.name());
-        let response = ui.interact(rect.intersect(clip), id, Sense::CLICK);
-        response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("Column {name}")));
-        let is_traced = tab.lineage.as_ref().is_some_and(|lineage| lineage.column == *name);
-        if is_traced || response.contains_pointer() {
-            painter.rect_filled(rect, 0.0, if is_traced { tokens.tint(tokens.accent) } else { tokens.hover });
-        }
-        painter.vline(rect.right() - 0.5, rect.y_range(), tokens.hairline());
-        let at = |x: f32, y: f32| rect.min + vec2(PADDING + x, y);
-        paint_text(
-            &painter,
-            at(0.0, 14.0),
-            Align2::LEFT_CENTER,
-            name,
-            fonts::strong(),
-            if is_added(tab, &self.wire, name) { tokens.accent } else { tokens.text },
-            rect.width() - PADDING - 24.0,
-        );
-        paint_icon(&painter, at(6.0, 31.0), icons::of_type(field.data_type()), 12.0, tokens.text_faint);
-        paint_text(
-            &painter,
-            at(16.0, 31.0),
-            Align2::LEFT_CENTER,
-            &types::name(field.data_type()),
-            fonts::small(),
-            tokens.text_faint,
-            rect.width() - 2.0 * PADDING - 16.0,
-        );
-
-        let key = SheetKey(sheet.clone());
-        let qualities = self.qualities.get(&tab.jobs, key.clone(), || {
-            let key = key.clone();
-            move |_: &_| Ok((key.clone(), (0..key.0.column_count()).map(|column| key.0.quality(column)).collect()))
-        });
-        let quality = qualities
-            .and_then(|found| found.as_ref().ok())
-            .filter(|(of, _)| *of == key)
-            .map(|(_, qualities)| qualities[column]);
-        quality.iter().for_each(|quality| {
-            paint_quality(
-                &painter,
-                Rect::from_min_size(at(0.0, 42.0), vec2(rect.width() - 2.0 * PADDING, 3.0)),
-                *quality,
-            )
-        });
-
-        let direction = self.sort.as_ref().filter(|(sorted, _)| sorted == name).map(|(_, descending)| *descending);
-        let corner = Rect::from_center_size(pos2(rect.right() - 15.0, rect.top() + 14.0), vec2(20.0, 22.0));
-        let sorter = ui.interact(corner.intersect(clip), id.with("sort"), Sense::CLICK);
-        sorter.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("Sort by {name}")));
-        if direction.is_some() || response.contains_pointer() {
-            let icon =
-                direction.map_or(
-                    icons::ARROWS_DOWN_UP,
-                    |descending| if descending { icons::ARROW_DOWN } else { icons::ARROW_UP },
-                );
-            paint_icon(
-                &painter,
-                corner.center(),
-                icon,
-                13.0,
-                if direction.is_some() || sorter.hovered() { tokens.accent } else { tokens.text_muted },
-            );
-        }
-        if sorter.clicked() {
-            self.sort = (direction != Some(true)).then(|| (name.clone(), direction.is_some()));
-        }
-        let edge = ui.interact(
-            Rect::from_x_y_ranges(rect.right() - 4.0..=rect.right(), rect.y_range()).intersect(clip),
-            id.with("edge"),
-            Sense::DRAG,
-        );
-        if let Some(pointer) = edge.on_hover_and_drag_cursor(CursorIcon::ResizeColumn).interact_pointer_pos() {
-            self.dragged_widths.insert(name.clone(), (pointer.x - rect.left()).round().max(56.0));
-        }
-        if response.clicked() {
-            actions.push(Action::Trace((!is_traced).then(|| name.clone())));
-        }
-        widgets::context_menu(&response, |ui| menus::column(ui, self, sheet, column, actions));
-        response.on_hover_ui(|ui| {
-            ui.label(text::strong(name));
-            quality.iter().for_each(|quality| _ = text::help(ui, &describe_quality(*quality)));
-            text::help(ui, "Click to see where it came from.");
-        });
-    }
-}
-
-/// Whether the step has an input, and that lacks the column.
-fn is_added(tab: &Tab, wire: &Wire, column: &str) -> bool {
-    let input = tab.analysis.steps.get(&wire.step).and_then(|step| step.inputs.first()?.as_ref());
-    input.is_some_and(|input| input.fields().iter().all(|field| field.name() != column))
-}
-
-pub fn describe_quality(Quality { valid, null, empty, rejected }: Quality) -> String {
-    let parts = [(valid, "valid"), (null, "null"), (empty, "empty"), (rejected, "rejected")];
-    parts
-        .iter()
-        .filter(|(count, label)| *count > 0 || *label == "valid")
-        .map(|(count, label)| format!("{} {label}", words::grouped(*count as u64)))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// Even one bad cell in a million gets a sliver that can be seen.
-pub fn paint_quality(painter: &Painter, mut rect: Rect, quality: Quality) {
-    let (tokens, width) = (tokens(painter.ctx()), rect.width());
-    let total = (quality.valid + quality.null + quality.empty + quality.rejected).max(1) as f32;
-    for (count, colour) in [(quality.rejected, tokens.danger), (quality.null + quality.empty, tokens.border_strong)]
-        .into_iter()
-        .filter(|(count, _)| *count > 0)
-    {
-        let share = Rect::from_min_max(
-            pos2((rect.right() - (width * count as f32 / total).max(4.0)).max(rect.left()), rect.top()),
-            rect.max,
-        );
-        painter.rect_filled(share, 1.5, colour);
-        rect.max.x = share.left() - 1.0;
-    }
-    if quality.valid > 0 && rect.is_positive() {
-        painter.rect_filled(rect, 1.5, tokens.success.gamma_multiply(0.75));
-    }
-}
-
-/// A null and empty text each get a faint word. Spaces at either end, tabs and line breaks are shown.
-fn paint_cell(painter: &Painter, rect: Rect, text: Option<&str>, is_number: bool) {
-    let tokens = tokens(painter.ctx());
-    let (at, anchor) = if is_number {
-        (rect.right_center() - vec2(PADDING, 0.0), Align2::RIGHT_CENTER)
-    } else {
-        (rect.left_center() + vec2(PADDING, 0.0), Align2::LEFT_CENTER)
-    };
-    let Some(text) = text.filter(|text| !text.is_empty()) else {
-        let inset = vec2(if is_number { -4.0 } else { 4.0 }, 0.0);
-        let word =
-            painter.text(at + inset, anchor, text.map_or("null", |_| "empty"), fonts::small(), tokens.text_faint);
-        let (fill, border) = if text.is_none() {
-            (tokens.text_faint.gamma_multiply(0.13), Stroke::NONE)
-        } else {
-            (egui::Color32::TRANSPARENT, tokens.hairline())
-        };
-        painter.rect(word.expand2(vec2(4.0, 1.0)), 4.0, fill, border, StrokeKind::Inside);
-        return;
-    };
-    let text = &text[..text.floor_char_boundary(MOST_CHARACTERS)];
-    let (lead, trail) = (
-        text.len() - text.trim_start_matches(' ').len(),
-        text.trim_start_matches(' ').len() - text.trim_matches(' ').len(),
-    );
-    let visible = format!(
-        "{}{}{}",
-        "·".repeat(lead),
-        text.trim_matches(' ').replace('\n', "↵").replace('\t', "→"),
-        "·".repeat(trail)
-    );
-    paint_text(painter, at, anchor, &visible, fonts::body(), tokens.text, rect.width() - 2.0 * PADDING + 2.0);
-}
-
-fn fitted_width(painter: &Painter, sheet: &Sheet, column: usize) -> f32 {
-    let field = sheet.rows.schema.field(column);
-    let width = |text: &str, font| {
-        painter.layout_no_wrap(text.chars().take(100).collect(), font, egui::Color32::PLACEHOLDER).size().x
-    };
-    let longest = (0..sheet.row_count().min(100))
-        .filter_map(|row| sheet.text(row, column))
-        .max_by_key(|text| text.chars().count())
-        .unwrap_or_default();
-    let widths = [
-        width(field.name(), fonts::strong()) + 16.0,
-        width(&types::name(field.data_type()), fonts::small()) + 18.0,
-        width(&longest, fonts::body()) + 8.0,
-    ];
-    (widths.into_iter().fold(72.0, f32::max) + 2.0 * PADDING)
-        .min(if sheet.column_count() <= 4 { 640.0 } else { 340.0 })
-        .round()
-}
-
-/// Gives the new start of the `seen` part of `total`. `axis` is 0 across and 1 down.
-fn scroll_bar(ui: &Ui, track: Rect, axis: usize, start: f64, seen: f64, total: f64) -> f64 {
-    if total <= seen || seen <= 0.0 {
-        return 0.0;
-    }
-    let length = (track.size()[axis] * (seen / total) as f32).max(28.0);
-    let travel = f64::from(track.size()[axis] - length).max(1.0);
-    let response = ui.interact(track, Grid::id().with(("bar", axis)), Sense::DRAG);
-    let mut thumb = track;
-    thumb.min[axis] += (start / (total - seen) * travel) as f32;
-    thumb.max[axis] = thumb.min[axis] + length;
-    let ink = tokens(ui).text_faint.gamma_multiply(if response.hovered() || response.dragged() { 0.8 } else { 0.4 });
-    ui.painter().rect_filled(thumb.shrink(2.0), 3.0, ink);
-    let moved = match response.interact_pointer_pos() {
-        Some(pointer) if !thumb.expand(response.drag_delta().length()).contains(pointer) && response.drag_started() => {
-            pointer[axis] - thumb.center()[axis]
-        }
-        _ => response.drag_delta()[axis],
-    };
-    (start + f64::from(moved) / travel * (total - seen)).clamp(0.0, total - seen)
 }
