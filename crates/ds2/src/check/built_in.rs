@@ -253,6 +253,16 @@ impl Checker<'_> {
                     .map(Arc::clone),
             );
         }
+        for member in Vec::from_iter(self.hashes.lists.iter().flat_map(|(.., members)| members).copied()) {
+            let name = &self.program.variables[member].name;
+            let loaded = self
+                .lookups
+                .iter()
+                .filter_map(|lookup| Some(lookup.schema.field(columns::position(&lookup.schema, name)?)));
+            for of in Vec::from_iter(loaded.filter_map(|field| Type::of_column(field.data_type()))) {
+                self.widen_for(member, of);
+            }
+        }
         for (output, owner, span) in self.hashes.outputs.clone() {
             let members = |wants_data: bool| {
                 let lists = self

@@ -65,7 +65,13 @@ impl Checker<'_> {
             }
             _ if library::overloads(name).is_empty() => return Err(self.unknown_function(call)),
             (_, arguments) => {
-                let arguments = self.arguments(arguments)?;
+                let mut arguments = self.arguments(arguments)?;
+                for argument in
+                    arguments.iter_mut().filter(|argument| name.starts_with("cat") && argument.is_guessed_integer())
+                {
+                    let text = self.helper("integer_or_missing", vec![argument.clone()], span);
+                    *argument = Typed::new(text, Type::TEXT, Absent::Never);
+                }
                 let result = self.library_call(name, arguments, span)?;
                 if self.options().classic && name == "length" {
                     self.arithmetic(result, Operator::Maximum, Typed::number(1), span)?
@@ -92,7 +98,7 @@ impl Checker<'_> {
 
     fn is_absent(&mut self, written: &ast::Expr, counts_missing: bool) -> Result<Typed> {
         let (value, span) = (self.expression(written)?, written.span);
-        let is_fixed = matches!(value.of, Type::Double | Type::Char(_));
+        let is_fixed = matches!(value.of, Type::Double | Type::Char(_)) || value.is_guessed_integer();
         let test = match value.of {
             Type::Package(_) => self.helper("is_gone", vec![value], span).into(),
             _ if value.of.is_text() && counts_missing && !self.options().ansi => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use penstock_base::attributes::{FORMAT, LABEL};
+use penstock_base::attributes::{FORMAT, INFORMAT, LABEL};
 use penstock_base::{Result, columns, types};
 
 use super::typed::{Absent, Typed};
@@ -263,8 +263,9 @@ impl Checker<'_> {
         }
         let (metadata, having) = (field.metadata(), &mut self.facts[variable].having);
         having.label = having.label.take().or_else(|| metadata.get(LABEL).cloned());
-        having.format =
-            having.format.take().or_else(|| metadata.get(FORMAT).map(|text| Name { text: text.clone(), span }));
+        for (own, key) in [(&mut having.format, FORMAT), (&mut having.informat, INFORMAT)] {
+            *own = own.take().or_else(|| metadata.get(key).map(|text| Name { text: text.clone(), span }));
+        }
         self.facts[variable].inputs.push(input);
         Ok(())
     }

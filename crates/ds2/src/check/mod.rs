@@ -120,6 +120,8 @@ struct Facts {
     is_assigned: bool,
     is_retained: bool,
     initial: Option<Literal>,
+    /// Where it is assigned a special missing value.
+    special: Option<Span>,
     /// An array's first values.
     values: Vec<Literal>,
     /// For an array, each dimension's lower bound and its length, unless that is known only when it runs.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
-use penstock_base::attributes::{FORMAT, LABEL};
+use penstock_base::attributes::{FORMAT, INFORMAT, LABEL};
 use penstock_base::{Diagnostic, Result, columns, types};
 
 use super::{Checker, Role};
@@ -135,6 +135,15 @@ impl Checker<'_> {
             let chosen = self.chosen_columns(table, &schema)?.into_iter().map(source).collect::<Result<_>>()?;
             self.set_columns(1 + index, chosen);
         }
+        for variable in variables {
+            let is_written =
+                self.program.outputs.iter().any(|output| output.variables().any(|written| written == variable));
+            if let Some(span) = self.facts[variable].special.filter(|_| is_written) {
+                let warning =
+                    Diagnostic::warning("a special missing value is written as a plain null, without its letter");
+                self.remark(warning.hint("keep the reason in a column of its own"), span);
+            }
+        }
         Ok(())
     }
 
@@ -172,8 +181,9 @@ impl Checker<'_> {
 
     fn with_attributes(&self, mut field: Field, variable: VariableId) -> FieldRef {
         let having = &self.facts[variable].having;
+        let text = |format: &Option<Name>| format.as_ref().map(|format| format.text.clone());
         let attributes =
-            [(LABEL, having.label.clone()), (FORMAT, having.format.as_ref().map(|format| format.text.clone()))];
+            [(LABEL, having.label.clone()), (FORMAT, text(&having.format)), (INFORMAT, text(&having.informat))];
         field.metadata_mut().extend(attributes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
         Arc::new(field)
     }

@@ -10,7 +10,7 @@ use crate::source::Span;
 use crate::syntax::ast::{self, BlockKind, Call, Comparison, Declared, ExprKind, Literal, Name, TableName};
 use crate::types::{Form, Type};
 
-const MAX_PACKAGES: usize = 200;
+const MAX_PACKAGES: usize = 100;
 
 impl Checker<'_> {
     /// A package's number. The first time, its globals and the headings of its methods are read.

@@ -5,10 +5,12 @@ use penstock_base::{Diagnostic, Result, types};
 use super::typed::{Absent, Typed};
 use super::{Checker, PackageKind, Role};
 use crate::ir::{Expr, Home, Shape, Statement, VariableId};
+use crate::missing;
 use crate::runtime::cells::fit;
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind, Literal, Name};
 use crate::types::{Form, Type};
+use crate::value::Value;
 
 /// Longer constants are padded when they are assigned, rather than kept padded.
 const MAX_PADDED_CONSTANT: usize = 4096;
@@ -212,6 +214,9 @@ impl Checker<'_> {
 
     pub(super) fn assign(&mut self, place: &Place, value: Typed, span: Span) -> Result<()> {
         self.note_assigned(place.variable, span)?;
+        if matches!(value.constant(), Some(Value::Double(number)) if missing::letter(number).is_some()) {
+            self.facts[place.variable].special.get_or_insert(span);
+        }
         if !value.constant().is_some_and(|constant| constant.to_double().is_nan()) {
             self.widen_for(place.variable, value.of);
         }

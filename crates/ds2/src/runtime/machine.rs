@@ -145,7 +145,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn flush(&mut self, output: usize, host: &mut dyn Host) -> Result<()> {
-        self.writers[output].take(&self.readers)?.map_or(Ok(()), |rows| host.emit(output, rows, self.phase))
+        self.writers[output].take(&self.readers, host)?.map_or(Ok(()), |rows| host.emit(output, rows, self.phase))
     }
 
     pub(super) fn flush_all(&mut self, host: &mut dyn Host) -> Result<()> {

@@ -36,6 +36,9 @@ pub trait Host {
     /// Takes rows of an output. The log is output 0, with one column of lines.
     fn emit(&mut self, output: usize, rows: RecordBatch, phase: Phase) -> Result<()>;
 
+    /// Hears that this many special missing values are null in a column of the rows that come next.
+    fn count_special_missing(&mut self, _column: &str, _values: u64) {}
+
     /// The next rows of an input, beyond those that were pushed.
     fn read(&mut self, input: usize) -> Result<Option<RecordBatch>>;
 
@@ -71,6 +74,8 @@ pub struct Running<'a> {
     progress: Progress,
     keeps_rejected: bool,
     rejected: Vec<(u64, Diagnostic)>,
+    /// A second failure at this row came before the next was read, and so would repeat for ever.
+    last_rejected: Option<u64>,
     failed_row: Option<u64>,
 }
 
@@ -96,7 +101,17 @@ impl<'a> Running<'a> {
         // SAFETY: it was just made, and nothing else refers to it yet.
         unsafe { &mut *machine }.state.set(SITES, sites.cast::<Site>() as u64);
         let (progress, keeps_rejected) = (Progress::New, setup.keeps_rejected);
-        Ok(Self { compiled, machine, common, sites, progress, keeps_rejected, rejected: Vec::new(), failed_row: None })
+        Ok(Self {
+            compiled,
+            machine,
+            common,
+            sites,
+            progress,
+            keeps_rejected,
+            rejected: Vec::new(),
+            last_rejected: None,
+            failed_row: None,
+        })
     }
 
     /// Runs over more rows of the one input of a block that [streams](crate::Checked::streams).
@@ -170,7 +185,7 @@ impl<'a> Running<'a> {
         let reader = self.machine().readers.first().filter(|_| function == RUN);
         let (row, key) = reader.map_or((None, None), |reader| (reader.row_index(), reader.describe_key()));
         if let Some(row) = row {
-            if self.keeps_rejected && problem.kind == Kind::Data && self.failed_row.replace(row) != Some(row) {
+            if self.keeps_rejected && problem.kind == Kind::Data && self.last_rejected.replace(row) != Some(row) {
                 self.rejected.push((row, problem));
                 return Ok(Status::Failed);
             }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use penstock_base::{Diagnostic, Result, words};
 
 use super::convert::{Exact, division_by_zero};
-use crate::library::MAX_TEXT_BYTES;
+use crate::library::{MAX_TEXT_BYTES, write_plain};
 use crate::missing::{self, MISSING};
 use crate::native::{BigInt, Nullable, Rest, Slot, functions};
 use crate::syntax::ast::Comparison;
@@ -88,6 +88,11 @@ functions! {
             (Some(left), Some(right)) => left.compare(right),
             (left, right) => left.is_some().cmp(&right.is_some()),
         })
+    }
+
+    fn integer_or_missing(integer: BigInt, out: &mut String) -> &str {
+        write_plain(integer.0.map_or(Value::Double(MISSING), Value::Integer), out);
+        out
     }
 
     fn is_blank(text: &str) -> bool {

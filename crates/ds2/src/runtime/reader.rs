@@ -1,6 +1,7 @@
 //! An input's batches, laid out as the plain arrays that compiled code reads.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, RecordBatch};
 use arrow::buffer::Buffer;
@@ -182,10 +183,17 @@ fn changes_within(rows: &RecordBatch, by: &[String]) -> Result<Vec<u8>> {
 fn changes_between(before: &RecordBatch, after: &RecordBatch, by: &[String]) -> Result<Vec<u8>> {
     let mut changes = vec![UNCHANGED; before.num_rows()];
     for (level, name) in by.iter().enumerate().rev() {
-        let differs = distinct(column(before, name)?, column(after, name)?)?;
+        let differs = distinct(&key(before, name)?, &key(after, name)?)?;
         differs.values().set_indices().for_each(|row| changes[row] = level as u8);
     }
     Ok(changes)
+}
+
+/// The kernel that compares keys tells -0 from 0, and the sort does not.
+fn key(rows: &RecordBatch, name: &str) -> Result<ArrayRef> {
+    let key = column(rows, name)?;
+    let floats = key.as_primitive_opt::<Float64Type>();
+    Ok(floats.map_or_else(|| key.clone(), |floats| Arc::new(floats.unary::<_, Float64Type>(|value| value + 0.0))))
 }
 
 /// A column's values, one at a time.

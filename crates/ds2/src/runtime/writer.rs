@@ -12,11 +12,12 @@ use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use penstock_base::{Diagnostic, Result, batch, columns};
 
-use super::Setup;
 use super::cells::{Words, copy_bytes};
 use super::reader::{Reader, column};
+use super::{Host, Setup};
 use crate::backend::{CAPACITY, COUNT, VALUES};
 use crate::ir::{Column, LOG, Output, Program};
+use crate::missing;
 use crate::native::Slot;
 use crate::types::{Form, Type};
 use crate::value::{MICROS_PER_SECOND, SECONDS_PER_DAY};
@@ -150,7 +151,7 @@ impl<'a> Writer<'a> {
         count as u64 + 1 >= self.words.get(CAPACITY)
     }
 
-    pub fn take(&mut self, readers: &[Reader]) -> Result<Option<RecordBatch>> {
+    pub fn take(&mut self, readers: &[Reader], host: &mut dyn Host) -> Result<Option<RecordBatch>> {
         let count = self.words.get(COUNT) as usize;
         if count == 0 {
             return Ok(None);
@@ -160,7 +161,14 @@ impl<'a> Writer<'a> {
         let mut gathers: Vec<Option<Gather>> = readers.iter().map(|_| None).collect();
         let columns =
             self.stores.iter_mut().zip(&self.output.columns).map(|(store, (field, source))| match (store, source) {
-                (Store::Numbers(values, form), _) => numbers(values, *form, count, field),
+                (Store::Numbers(values, form), _) => {
+                    let array = numbers(values, *form, count, field)?;
+                    if *form == Form::Float && array.null_count() > 0 {
+                        let letters = values[..count].iter().filter_map(|&bits| missing::letter(f64::from_bits(bits)));
+                        host.count_special_missing(field.name(), letters.count() as u64);
+                    }
+                    Ok(array)
+                }
                 (_, Column::Passed(input, name)) => match readers[*input].batch() {
                     Some(rows) => gathers[*input]
                         .get_or_insert_with(|| Gather::new(&self.rows[*input][..count]))

@@ -92,7 +92,7 @@ impl Parser<'_> {
         let kind = self.block().kind;
         if kind == BlockKind::Data {
             while self.at_name() {
-                let table = self.table()?;
+                let table = self.output_table()?;
                 self.block().tables.push(table);
             }
         } else {

@@ -93,6 +93,10 @@ impl Parser<'_> {
             kind = StatementKind::Subset(Box::new(self.constant(Literal::Double(0.0))));
         } else if self.eat("where") {
             return self.where_statement().map(Some);
+        } else if self.block().inputs.last().is_some_and(|input| input.by.is_empty()) && self.eat("by") {
+            let by = self.by_columns()?;
+            self.block().inputs.last_mut().into_iter().for_each(|input| input.by.clone_from(&by));
+            return Ok(Some(kind));
         } else if self.eat("call") {
             kind = self.call_routine()?;
         } else if self.eat("input") {
@@ -134,7 +138,8 @@ impl Parser<'_> {
         });
         let mut tables: Vec<_> = tables.flatten().collect();
         if tables.is_empty() || tables.iter().any(|table| table.filter.is_some()) {
-            return Err(self.unsupported("a WHERE that comes before its SET or MERGE, or after another WHERE,", start));
+            return Err(self
+                .unsupported("a WHERE that comes before its SET or MERGE, or beside another WHERE or `obs=`,", start));
         }
         tables.iter_mut().for_each(|table| table.filter = Some(condition.clone()));
         self.end_statement().map(|()| StatementKind::Group(Vec::new()))

@@ -95,6 +95,12 @@ impl Parser<'_> {
             while !self.at_end() && !self.eat(";") {
                 if self.at_any(&["ds2scond", "ds2accel"]) {
                     self.defaults = self.option(self.defaults)?;
+                } else if self.at("fmtsearch") {
+                    items.push(self.format_search()?);
+                } else if self.at_any(&["append", "insert"])
+                    && self.rest().split(';').next().is_some_and(|rest| rest.to_lowercase().contains("fmtsearch"))
+                {
+                    return Err(self.unsupported("adding to `fmtsearch`", self.token.span));
                 } else if self.at_any(&["obs", "firstobs", "yearcutoff", "missing", "user"]) {
                     return Err(self.unsupported(&format!("the system option `{}`", self.current()), self.token.span));
                 } else {
@@ -109,6 +115,19 @@ impl Parser<'_> {
         Ok(true)
     }
 
+    /// `fmtsearch=(lot yard.codes)`
+    fn format_search(&mut self) -> Result<Item> {
+        let (span, mut catalogues) = (self.advance(), Vec::new());
+        self.expect("=")?;
+        self.expect("(")?;
+        while !self.eat(")") {
+            let library = self.name()?.key();
+            catalogues.push((library, if self.eat(".") { self.name()?.key() } else { "formats".to_owned() }));
+            self.eat(",");
+        }
+        Ok(Item::FormatSearch(catalogues, self.source.clone(), span))
+    }
+
     fn procedure(&mut self, items: &mut Vec<Item>) -> Result<()> {
         let name = self.name()?;
         let parsed = match name.key().as_str() {
@@ -118,8 +137,8 @@ impl Parser<'_> {
                 self.run_groups(options, true, items);
                 Ok(())
             }
-            "sort" => self.sort().map(|sort| items.push(Item::Block(Arc::new(sort)))),
-            "print" => self.print().map(|print| items.push(Item::Print(print))),
+            "sort" => self.sort(last_table(items)).map(|sort| items.push(Item::Block(Arc::new(sort)))),
+            "print" => self.print(last_table(items)).map(|print| items.push(Item::Print(print))),
             "format" => self.formats(items),
             kind @ ("sql" | "fedsql") => self.queries(kind == "sql", items),
             _ => Err(self
@@ -233,13 +252,13 @@ impl Parser<'_> {
     }
 
     /// `proc sort data=a out=b nodupkey; by descending x y;`
-    fn sort(&mut self) -> Result<Block> {
+    fn sort(&mut self, mut input: Option<Table>) -> Result<Block> {
         let heading = self.previous;
-        let (mut input, mut output, mut unique) = (None, None, false);
+        let (mut output, mut unique) = (None, false);
         while !self.eat(";") {
             match self.name()?.key().as_str() {
                 "data" => input = Some(self.table_option()?),
-                "out" => output = Some(self.table_option()?),
+                "out" => output = Some(self.expect("=").and_then(|()| self.output_table())?),
                 "nodupkey" => unique = true,
                 "equals" | "noequals" | "force" | "tagsort" | "threads" | "nothreads" => {}
                 other => return Err(self.unsupported(&format!("the option `{other}` of `proc sort`"), self.previous)),
@@ -259,9 +278,9 @@ impl Parser<'_> {
     }
 
     /// `proc print data=a noobs; var x y;`
-    fn print(&mut self) -> Result<Print> {
+    fn print(&mut self, mut input: Option<Table>) -> Result<Print> {
         let heading = self.previous;
-        let (mut input, mut numbered, mut columns) = (None, true, Vec::new());
+        let (mut numbered, mut columns) = (true, Vec::new());
         while !self.eat(";") {
             match self.name()?.key().as_str() {
                 "data" => input = Some(self.table_option()?),
@@ -345,4 +364,14 @@ impl Parser<'_> {
         }
         Err(self.unsupported(&format!("the `{}` statement of `proc {name}`", self.current()), self.token.span))
     }
+}
+
+/// What a procedure reads if it is not told.
+fn last_table(items: &[Item]) -> Option<Table> {
+    items.iter().rev().find_map(|item| match item {
+        Item::Block(block) if block.kind == BlockKind::Data => {
+            block.tables.iter().rfind(|table| !table.name.is("_null_")).map(|table| table.name.clone().into())
+        }
+        _ => None,
+    })
 }

@@ -3,7 +3,11 @@
 use penstock_base::Result;
 
 use super::Parser;
-use super::ast::{BlockKind, ByColumn, Input, InputKind, ListItem, Name, StatementKind, Table, TableName};
+use super::ast::{
+    BlockKind, ByColumn, Comparison, Expr, ExprKind, Input, InputKind, ListItem, Literal, Name, StatementKind, Table,
+    TableName,
+};
+use crate::source::Span;
 
 /// They tune SAS's own storage.
 const STORAGE_OPTIONS: [&str; 10] = [
@@ -47,6 +51,14 @@ impl Parser<'_> {
         Ok(table)
     }
 
+    pub(super) fn output_table(&mut self) -> Result<Table> {
+        let table = self.table()?;
+        match table.filter.is_some() || table.in_flag.is_some() {
+            true => Err(self.unsupported("`where=`, `obs=` or `in=` on a table that is written", table.name.span)),
+            false => Ok(table),
+        }
+    }
+
     pub(super) fn table_name_or_query(&mut self) -> Result<TableName> {
         if !self.eat("{") {
             return self.table_name();
@@ -88,7 +100,8 @@ impl Parser<'_> {
                 table.rename = self.renames()?;
                 self.expect(")")?;
             }
-            "where" if self.is_classic() => table.filter = Some(self.where_condition()?),
+            "where" if self.is_classic() && table.filter.is_none() => table.filter = Some(self.where_condition()?),
+            limit @ ("obs" | "firstobs") if self.is_classic() => self.row_limit(table, limit == "obs", option.span)?,
             "in" => table.in_flag = Some(self.name()?),
             "overwrite" | "replace" => table.overwrite = self.yes_or_no()?,
             known if STORAGE_OPTIONS.contains(&known) => drop(self.option_value()?),
@@ -98,6 +111,22 @@ impl Parser<'_> {
                     .suggest(other, ["keep", "drop", "rename", "overwrite"]));
             }
         }
+        Ok(())
+    }
+
+    /// `obs=` and `firstobs=` are conditions on the rows' numbers. SAS would count only the rows that meet a WHERE.
+    fn row_limit(&mut self, table: &mut Table, is_last: bool, span: Span) -> Result<()> {
+        let mut limits = match table.filter.take() {
+            None => Vec::new(),
+            Some(Expr { kind: ExprKind::And(limits), span }) if span.range().is_empty() => limits,
+            Some(_) => return Err(self.unsupported("`obs=` or `firstobs=` beside `where=`", span)),
+        };
+        let at = |kind| Expr { kind, span: Span { end: span.start, ..span } };
+        let limit = if self.eat("max") { i64::MAX } else { self.whole_number()? };
+        let comparison = if is_last { Comparison::LessOrEqual } else { Comparison::GreaterOrEqual };
+        let number = Box::new(at(ExprKind::Name("_n_".to_owned())));
+        limits.push(at(ExprKind::Compare(number, vec![(comparison, at(ExprKind::Literal(Literal::Integer(limit))))])));
+        table.filter = Some(at(ExprKind::And(limits)));
         Ok(())
     }
 

@@ -43,6 +43,12 @@ fn data_steps_run_through_the_same_compiler() {
                 "x is 1 s=a           1 / .",
             ),
             ("data _null_; x = 1; s = 'a'; call missing(x, s); n = length(s); put _all_; run;", "x=. s= n=1 _N_=1"),
+            ("data out; set b; where y > 1; by k; if first.k; run;", "k,y | 7,2.0 | 9,3.0"),
+            ("data c; set b(firstobs=2 obs=3); run; proc sort out=out; by descending y; run;", "k,y | 9,3.0 | 7,2.0"),
+            (
+                "data out(where=(k > 1)); set b; run;",
+                "error: `where=`, `obs=` or `in=` on a table that is written is not supported",
+            ),
             ("proc sort data=b out=out(keep=y) nodupkey; by descending k; run;", "y | 3.0 | 1.0 | 2.0"),
             (
                 "proc format; value size low-<2 = 'small' other = 'big'; run; data out; set b; s = put(y, size.); if k < 9; keep s; run;",

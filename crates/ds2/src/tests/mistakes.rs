@@ -54,6 +54,7 @@ fn mistakes_and_traps_are_named() {
                 "x = upcas('a'); x = substr('a');",
                 "1: there is no function or method `upcas` (did you mean `upcase`?) / 1: `substr` cannot take these arguments",
             ),
+            ("x = .a;", "1: a special missing value is written as a plain null, without its letter"),
             ("x = first.amount;", "1: `amount` is not a BY column"),
             ("x = w; w[1, 2] = 1; x[1] = 2;", "1: `w` is an array / 1: `w` takes 1 subscript / 1: `x` is not an array"),
             (

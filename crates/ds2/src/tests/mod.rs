@@ -1,5 +1,6 @@
 //! The language, tested through programs. Each runs with and without the optimisations, in whole and tiny batches.
 
+mod attributes;
 mod classic;
 mod language;
 mod mistakes;

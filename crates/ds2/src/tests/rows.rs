@@ -16,6 +16,7 @@ fn world() -> World {
                 &["2031-04-09,2031-04-09T08:15:00,1.25,true,3", ",,,,"],
             ),
         ),
+        ("halves", table("qty float", &["1.5", "2", "0", "-0.0"])),
         ("none", table("k integer", &[])),
     ])
 }
@@ -64,6 +65,11 @@ fn an_undeclared_column_behaves_the_same_whatever_type_was_guessed() {
         &[
             ("keep qty; method run(); set sales; if qty < 2; end;", "qty |  | 1"),
             ("keep qty; method run(); set sales; if qty = . or shop = ''; end;", "qty |  | 1"),
+            ("keep s; method run(); set sales; if price = 2; s = qty || cats(qty) || null(qty); end;", "s | ..0"),
+            (
+                "keep qty; dcl package hash h([qty], 8, 'halves'); method run(); set sales; if h.check() = 0; end;",
+                "qty | 2.0",
+            ),
             ("keep qty; method run(); set sales; if qty > 2; qty = qty / 2; end;", "qty | 1.5 | 2.5"),
             ("keep qty; method run(); set sales; if qty > 2; qty = qty * 2; end;", "qty | 6 | 10"),
             (
@@ -87,6 +93,7 @@ fn by_groups_have_their_flags() {
                 "keep shop f l; method run(); set sales; by shop; f = first.shop; l = last.shop; end;",
                 "Shop,f,l | ,1.0,1.0 | a,1.0,0.0 | a,0.0,1.0 | b,1.0,0.0 | b,0.0,1.0",
             ),
+            ("method run(); set halves; by qty; if first.qty and last.qty; end;", "qty | 1.5 | 2.0"),
             (
                 "keep shop qty; method run(); set sales; by descending shop qty; if first.shop and last.qty; end;",
                 "Shop,qty | b,2 | a, | ,1",

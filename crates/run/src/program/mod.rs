@@ -1,5 +1,6 @@
 //! Checking and running a whole DS2 program: a plan for each data block, and one commit at the end.
 
+mod catalogues;
 mod libraries;
 mod planner;
 mod report;

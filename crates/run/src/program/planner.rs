@@ -20,6 +20,7 @@ use penstock_steps::ds2::{add_block, add_query, library_context, query_tables};
 use penstock_steps::{Facts, Outputs, StepContext};
 use serde_json::json;
 
+use super::catalogues::stored_formats;
 use super::libraries::{Libraries, Stages};
 use super::read_text;
 use super::report::Listing;
@@ -46,6 +47,8 @@ pub struct Planner<'a> {
     libraries: Libraries,
     definitions: Definitions,
     context: Context,
+    /// The libraries and catalogues of `fmtsearch=`.
+    format_search: &'a [(String, String)],
     /// The tables that earlier blocks wrote, by [place](Self::place).
     written: IndexMap<(Option<PathBuf>, String), (PathBuf, SchemaRef)>,
 }
@@ -61,16 +64,33 @@ impl<'a> Planner<'a> {
         let libraries =
             Libraries(libraries.iter().map(|(name, folder)| (name.to_lowercase(), folder.clone())).collect());
         let (definitions, written, context) = (Definitions::default(), IndexMap::new(), library_context(settings, "")?);
-        Ok(Self { program, settings, folder: &arguments.graph_folder, mode, libraries, definitions, context, written })
+        Ok(Self {
+            program,
+            settings,
+            folder: &arguments.graph_folder,
+            mode,
+            libraries,
+            definitions,
+            context,
+            format_search: &[],
+            written,
+        })
     }
 
     /// Errors of a block's own go to `problems`, and leave no plan.
     pub fn take(&mut self, index: usize, facts: &mut Facts, problems: &mut Vec<Diagnostic>) -> Result<Option<Plan>> {
         let item = &self.program.items[index];
+        if index == 0 || matches!(self.program.items[index - 1], Item::Libname { .. } | Item::FormatSearch(..)) {
+            self.context.formats.set_stored(stored_formats(self.format_search, &self.libraries, facts, problems)?);
+        }
         let (block, print) = match item {
             Item::Block(block) => (block, None),
             Item::Print(print) => (&print.block, Some(print)),
             Item::Format(source, span) => return self.context.define_format(source, *span).map(|()| None),
+            Item::FormatSearch(catalogues, ..) => {
+                self.format_search = catalogues;
+                return Ok(None);
+            }
             Item::Drop { kind, name, .. } => {
                 return self.drop_stored(*kind, name, facts).map(|()| None).map_err(|error| item.mark(error));
             }

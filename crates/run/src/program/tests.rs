@@ -158,3 +158,23 @@ fn explaining_names_the_case_and_writes_nothing() {
     assert!(checked.plans[1].to_string().contains(expected), "{}", checked.plans[1]);
     assert_eq!(lot.files(), "Cars.csv");
 }
+
+#[test]
+fn special_missing_values_that_become_null_are_counted() {
+    let lot = Lot::new();
+    let (session, file) = lot.open(b"data lot.copy; set lot.cars; if price > 20 then code = .a; run;");
+    let report = session.run_program(&file);
+    let messages = Vec::from_iter(report.messages.iter().map(|message| message.message.as_str()));
+    assert!(messages.contains(&"2 special missing values in `code` became null"), "{messages:?} {:?}", report.errors);
+}
+
+#[test]
+fn catalogues_are_opened_where_sas_would_look() {
+    let lot = Lot::new();
+    lot.write("Formats.sas7bcat", b"damaged");
+    lot.write("codes.sas7bcat", b"damaged");
+    let run = |start: &str| lot.run(format!("{start} data _null_; put 'ran'; run;"));
+    assert_eq!(run("options fmtsearch=(absent lot.absent) nodate;"), "ran");
+    assert!(run("libname library '.';").ends_with("Formats.sas7bcat as a catalogue of SAS formats"));
+    assert!(run("options fmtsearch=(LOT.Codes);").ends_with("codes.sas7bcat as a catalogue of SAS formats"));
+}

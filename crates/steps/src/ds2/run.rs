@@ -76,6 +76,10 @@ impl Host for Wires<'_, '_> {
         self.out.emit_on(port, rows)
     }
 
+    fn count_special_missing(&mut self, column: &str, values: u64) {
+        self.out.count_special_missing(column, values);
+    }
+
     fn read(&mut self, input: usize) -> Result<Option<RecordBatch>> {
         self.inputs.get_mut(input).and_then(Iterator::next).map(Block::take).transpose()
     }
