@@ -37,7 +37,6 @@ pub fn run_ports(kind: &str, step: Value, inputs: &[&RecordBatch], ports: &[&str
             detected: serde_json::Map::new(),
         };
         let outputs = (crate::kind(kind).unwrap().configure)(step.clone())?.build(&mut context)?.0;
-        harness.logical.step_mut(harness.step).outputs.clone_from(&outputs);
         let port = |wanted: &&str| outputs.iter().find(|(name, _)| name == wanted).unwrap().1;
         let plain = |rows: &RecordBatch| {
             let names = json!(columns::names(rows.schema_ref()).collect::<Vec<_>>());
