@@ -1,5 +1,6 @@
 //! Accounting for rows: what each node saw, and what that means for each step as it was drawn.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,8 @@ pub(crate) struct NodeCounts {
     pub first_reason: Option<String>,
     pub filtered: u64,
     pub skipped: u64,
+    /// By column, the special missing values that became null.
+    pub special_missing: BTreeMap<String, u64>,
     pub time: Duration,
 }
 
@@ -45,6 +48,7 @@ impl NodeCounts {
             first_reason: None,
             filtered: 0,
             skipped: 0,
+            special_missing: BTreeMap::new(),
             time: Duration::ZERO,
         }
     }
@@ -56,6 +60,9 @@ impl NodeCounts {
         self.first_reason = self.first_reason.take().or(other.first_reason);
         self.filtered += other.filtered;
         self.skipped += other.skipped;
+        for (column, values) in other.special_missing {
+            *self.special_missing.entry(column).or_default() += values;
+        }
         self.time += other.time;
     }
 }

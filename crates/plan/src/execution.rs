@@ -1,6 +1,6 @@
 //! A plan being run: the part of an engine's work that is the same on every engine.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
@@ -96,6 +96,24 @@ impl<'a> Execution<'a> {
     /// Also after a failure, as far as the run got.
     pub fn counts(&self) -> Vec<StepCounts> {
         self.ledger.counts(&self.counts.iter().map(Vec::as_slice).collect::<Vec<_>>())
+    }
+
+    /// What the accepted tasks could not keep.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let mut lost = BTreeMap::<_, u64>::new();
+        for node in self.counts.iter().flatten() {
+            for (column, values) in &node.special_missing {
+                *lost.entry((node.step.0, column)).or_default() += values;
+            }
+        }
+        let warning = |((step, column), values): ((usize, &String), u64)| {
+            let values = words::count(values, "special missing value");
+            let warning = Diagnostic::warning(format!("{values} in `{column}` became null")).hint(
+                "a column cannot tell `._` or `.A` to `.Z` from `.`; to keep them, recode them where they are made",
+            );
+            blame(warning, &self.steps[step])
+        };
+        lost.into_iter().map(warning).collect()
     }
 }
 

@@ -37,13 +37,14 @@ pub struct Harness {
     pub files: MemoryStaging,
     /// After a run.
     pub counts: StepCounts,
+    pub warnings: Vec<penstock_base::Diagnostic>,
 }
 
 impl Default for Harness {
     fn default() -> Self {
         let mut logical = Logical::default();
         let step = logical.add_step(StepInfo { name: "step".to_owned(), ..StepInfo::default() });
-        Self { logical, step, files: MemoryStaging::default(), counts: StepCounts::default() }
+        Self { logical, step, files: MemoryStaging::default(), counts: StepCounts::default(), warnings: Vec::new() }
     }
 }
 
@@ -88,6 +89,7 @@ impl Harness {
             Ok(())
         })?;
         self.counts = execution.counts().remove(0);
+        self.warnings = execution.warnings();
         let rows = |((port, demand), collector): (&(Port, Demand), Arc<Collector>)| {
             collector.take(demand.narrow(self.logical.schema(*port))).concatenated()
         };

@@ -117,6 +117,8 @@ impl Session {
         let mut execution = Execution::begin(plan, Environment { settings, cancel, staging, observer, spec: &spec })?;
         let result = self.engine.run(&mut execution);
         report.steps.extend(execution.counts());
+        // A run that failed publishes nothing, and one that starts again counts afresh.
+        execution.warnings().into_iter().filter(|_| result.is_ok()).for_each(|warning| self.tell(report, warning));
         result
     }
 

@@ -1,6 +1,7 @@
 //! SAS's data sets (`.sas7bdat`) and transport files (`.xpt`). Both hold rows of fixed width with only numbers and
 //! text in them, so once the rows have been found they are decoded alike.
 
+mod catalogue;
 mod charset;
 mod dataset;
 mod formats;
@@ -9,12 +10,14 @@ mod tests;
 mod transport;
 mod variable;
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use penstock_base::{Diagnostic, Kind, types};
 
+pub use catalogue::{StoredFormat, StoredLabels, StoredValue, read_catalogue};
 pub(crate) use dataset::open as open_dataset;
 pub use transport::WriteXpt;
 pub(crate) use transport::open as open_transport;
@@ -79,18 +82,16 @@ impl SasFile {
             return Ok(Self { rows, variables, charset, schema: schema.clone(), notes: Vec::new() });
         }
         let mut data_types: Vec<DataType> = variables.iter().map(Variable::promised_type).collect();
-        let mut has_special = vec![false; variables.len()];
         sample(rows.as_ref(), typing, |bytes| {
-            for ((variable, data_type), has_special) in variables.iter().zip(&mut data_types).zip(&mut has_special) {
+            for (variable, data_type) in variables.iter().zip(&mut data_types) {
                 if variable.decode(bytes, rows.width(), data_type, &charset).is_none() {
                     *data_type = variable.stored_type();
                 }
-                *has_special = *has_special || variable.has_special_missing(bytes, rows.width());
             }
         })?;
 
         let mut notes = Vec::new();
-        for ((variable, data_type), has_special) in variables.iter().zip(&data_types).zip(has_special) {
+        for (variable, data_type) in variables.iter().zip(&data_types) {
             let (name, promised) = (&variable.name, variable.promised_type());
             if *data_type != promised {
                 notes.push(match variable.storage {
@@ -103,9 +104,6 @@ impl SasFile {
                     ),
                 });
             }
-            notes.extend(
-                has_special.then(|| format!("the special missing values in `{name}`, such as .A, are read as null")),
-            );
         }
         let fields: Vec<_> =
             variables.iter().zip(data_types).map(|(variable, data_type)| variable.field(data_type)).collect();
@@ -133,19 +131,22 @@ impl TypedFile for SasFile {
     }
 
     fn read<'a>(&'a self, request: &Request<'a>) -> Result<Columns<'a>, Damage> {
-        let (width, columns) = (self.rows.width(), request.columns);
+        let (width, columns, special_missing) = (self.rows.width(), request.columns, request.special_missing);
         let first = request.chunk * chunk_rows(width);
         let bytes = self.rows.load(first + request.rows.start..first + request.rows.end)?;
         let batch_bytes = request.batch_rows * width;
         Ok(Box::new((0..bytes.len()).step_by(batch_bytes).map(move |start| {
             let rows = &bytes[start..bytes.len().min(start + batch_bytes)];
-            let decode = |&column: &usize| {
+            let decode = |(&column, special_missing): (&usize, &Cell<u64>)| {
                 let field = self.schema.field(column);
                 let array = self.variables[column].decode(rows, width, field.data_type(), &self.charset);
+                if array.as_ref().is_some_and(|array| array.null_count() > 0) {
+                    special_missing.update(|count| count + self.variables[column].count_special_missing(rows, width));
+                }
                 let misfit = || format!("`{}` has a value that is no {}", field.name(), types::name(field.data_type()));
                 Ok(array.ok_or_else(|| Diagnostic::new(Kind::Widen, misfit()))?)
             };
-            columns.iter().map(decode).collect()
+            columns.iter().zip(special_missing).map(decode).collect()
         })))
     }
 }

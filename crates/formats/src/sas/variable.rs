@@ -95,14 +95,14 @@ impl Variable {
         })
     }
 
-    /// Whether one of the rows has `._` or one of `.A` to `.Z`.
-    pub fn has_special_missing(&self, rows: &[u8], width: usize) -> bool {
+    /// How many of the rows have `._` or one of `.A` to `.Z`.
+    pub fn count_special_missing(&self, rows: &[u8], width: usize) -> u64 {
         let is_special = |bits: u64| match self.storage {
             Storage::Ibm => ibm::to_float(bits).is_nan() && bits != ibm::MISSING,
-            // The byte after the exponent is the complement of a code, of which 1 and `.` are the plain missing value.
-            _ => f64::from_bits(bits).is_nan() && matches!(!(bits >> 40) as u8, 0 | 2..=27 | b'A'..=b'Z' | b'_'),
+            _ => f64::from_bits(bits).is_nan() && missing_letter(bits).is_some(),
         };
-        self.storage != Storage::Text && self.cells(rows, width).any(|cell| is_special(self.bits(cell)))
+        let numbers = self.cells(rows, width).take_while(|_| self.storage != Storage::Text);
+        numbers.filter(|cell| is_special(self.bits(cell))).count() as u64
     }
 
     pub fn cells<'a>(&self, rows: &'a [u8], width: usize) -> impl ExactSizeIterator<Item = &'a [u8]> {
@@ -132,5 +132,15 @@ impl Variable {
             (None, Storage::LittleEndian) => cell.iter().rfold(0, shift_in) << (64 - 8 * cell.len()),
             (None, _) => cell.iter().fold(0, shift_in) << (64 - 8 * cell.len()),
         }
+    }
+}
+
+/// The letter of a NaN that is a special missing value. The byte after its exponent is the complement of a code.
+pub fn missing_letter(bits: u64) -> Option<u8> {
+    match !(bits >> 40) as u8 {
+        0 => Some(b'_'),
+        code @ 2..=27 => Some(b'A' + code - 2),
+        letter @ (b'A'..=b'Z' | b'_') => Some(letter),
+        _ => None,
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
@@ -57,6 +58,8 @@ pub(crate) struct Request<'a> {
     /// In ascending order. Never empty.
     pub columns: &'a [usize],
     pub batch_rows: usize,
+    /// For each of `columns`, where to count the special missing values that are given as null.
+    pub special_missing: &'a [Cell<u64>],
 }
 
 /// Batches of the requested columns.

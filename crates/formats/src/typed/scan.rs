@@ -1,5 +1,6 @@
 //! Reading typed files as one stream.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
@@ -179,6 +180,7 @@ impl Source for Scan {
         let batch_rows = task.settings.batch_rows;
         let unreadable = |damage| unreadable(self.read.survey.format, &survey.file, damage);
 
+        let special_missing = &vec![Cell::new(0); stored.len()];
         let mut first_row = 0;
         for (chunk, rows) in &partition.slices {
             let end_row = first_row + rows.len();
@@ -188,7 +190,7 @@ impl Source for Scan {
                 first_row = end_row;
                 continue;
             }
-            let request = Request { chunk: *chunk, rows: rows.clone(), columns: &stored, batch_rows };
+            let request = Request { chunk: *chunk, rows: rows.clone(), columns: &stored, batch_rows, special_missing };
             let batches = (!stored.is_empty()).then(|| unpanicking(|| file.read(&request)));
             let mut batches = batches.transpose().map_err(unreadable)?;
             while first_row < end_row {
@@ -196,6 +198,9 @@ impl Source for Scan {
                     Some(batches) => unpanicking(|| next_of(batches, end_row - first_row)).map_err(unreadable)?,
                     None => Vec::new(),
                 };
+                for (&source, values) in stored.iter().zip(special_missing) {
+                    out.count_special_missing(layout.schema.field(source).name(), values.take());
+                }
                 let rows = arrays.first().map_or(batch_rows.min(end_row - first_row), |array| array.len());
                 let columns = self.columns.iter().map(|&column| {
                     layout.sources[column].map(|source| &arrays[stored.partition_point(|&other| other < source)])

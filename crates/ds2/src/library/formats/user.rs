@@ -17,20 +17,28 @@ const MAX_NESTING: usize = 16;
 
 /// The formats that have been defined so far. Cloning it is cheap.
 #[derive(Clone, Debug, Default)]
-pub struct UserFormats(Arc<BTreeMap<String, Arc<UserFormat>>>);
+pub struct UserFormats {
+    defined: Arc<BTreeMap<String, Arc<UserFormat>>>,
+    stored: Arc<BTreeMap<String, Arc<UserFormat>>>,
+}
 
 impl UserFormats {
     /// Adds or replaces a format. The name of one for text starts with `$`.
     pub fn insert(&mut self, name: &str, format: UserFormat) {
-        Arc::make_mut(&mut self.0).insert(name.to_ascii_lowercase(), Arc::new(format));
+        Arc::make_mut(&mut self.defined).insert(name.to_ascii_lowercase(), Arc::new(format));
+    }
+
+    /// Replaces those that come from catalogues, which give way to the program's own. Their names are in lower case.
+    pub fn set_stored(&mut self, formats: Vec<(String, UserFormat)>) {
+        self.stored = Arc::new(formats.into_iter().map(|(name, format)| (name, Arc::new(format))).collect());
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Arc<UserFormat>> {
-        self.0.get(name)
+        self.defined.get(name).or_else(|| self.stored.get(name))
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.defined.keys().chain(self.stored.keys()).map(String::as_str)
     }
 }
 
