@@ -27,6 +27,7 @@ pub fn convert(column: &ArrayRef, to: &DataType) -> Result<(ArrayRef, BooleanBuf
 /// A type in which a value can be compared with what it became, if it may have been rounded or cut.
 fn witness(from: &DataType, to: &DataType) -> Option<DataType> {
     match to {
+        _ if from.is_integer() && to.is_floating() => Some(from.clone()),
         _ if from.is_null() || from.is_nested() || to.is_floating() || to.is_string() || to.is_binary() => None,
         DataType::Decimal128(..) if from.is_string() => Some(DataType::Float64),
         DataType::Date32 if from.is_string() => Some(ColumnType::Timestamp.arrow()),

@@ -113,6 +113,15 @@ fn a_value_that_a_pinned_type_would_change_rejects_its_row() {
 }
 
 #[test]
+fn an_integer_that_a_float_would_round_rejects_its_row() {
+    let rows = table([("id", integers(vec![1 << 53, (1 << 53) + 1]))]);
+    let folder = tempfile::tempdir().unwrap();
+    let read = reader(Format::Parquet, &[file(Format::Parquet, &rows)], folder.path(), &[("id", ColumnType::Float)]);
+    let error = harness::run(read.unwrap(), &[], &harness::modes()[0]).unwrap_err();
+    assert_eq!(error.headline(), "step `step`, 000 row 2: `id` is 9007199254740993, which does not fit float");
+}
+
+#[test]
 fn only_demanded_columns_are_read() {
     let rows = random_rows(&mut Rng::with_seed(2), 100);
     for format in FORMATS {
