@@ -195,8 +195,11 @@ impl<'a> Catalogue<'a> {
 mod tests {
     use super::*;
 
+    /// A format's name, values and labels.
+    type Written<'a> = (&'a str, &'a [Vec<u8>], &'a [&'a [u8]]);
+
     /// A 32-bit, little-endian catalogue in Latin 1. A format's labels are stored last first.
-    fn catalogue(formats: &[(&str, &[Vec<u8>], &[&[u8]])]) -> Vec<u8> {
+    fn catalogue(formats: &[Written]) -> Vec<u8> {
         const PAGE: usize = 4096;
         let mut file = vec![0; (4 + formats.len()) * PAGE];
         let mut put = |at: usize, bytes: &[u8]| file[at..at + bytes.len()].copy_from_slice(bytes);
