@@ -11,7 +11,7 @@ use crate::ir::{Column, Combine, Feed, LOG, Program, Statement};
 use crate::library::Context;
 use crate::passes::state::State;
 use crate::passes::{remove_dead_code, tabulate_trees};
-use crate::runtime::TABLE_COLUMN;
+use crate::runtime::{KeyRule, TABLE_COLUMN};
 use crate::syntax::ast::{Block, BlockKind, TableName};
 
 /// What a block can refer to outside itself.
@@ -51,6 +51,8 @@ pub struct Input {
     pub schema: SchemaRef,
     /// Each column, and whether it is descending.
     pub by: Vec<(String, bool)>,
+    /// For each BY column, what gives the keys to sort by.
+    pub key_rules: Vec<KeyRule>,
 }
 
 pub struct Part {

@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Field;
-use penstock_base::attributes::FORMAT;
+use penstock_base::attributes::{FORMAT, LABEL};
 use penstock_base::{Result, batch};
 
 use crate::library::{Context, Format, write_plain};
@@ -12,15 +12,24 @@ use crate::types::Type;
 use crate::value::Value;
 
 /// A heading and a line for each row, with values in their columns' formats. Rows are numbered from `first_number`.
-pub fn listing(rows: &RecordBatch, first_number: Option<usize>, context: &Context) -> Result<Vec<String>> {
+pub fn listing(
+    rows: &RecordBatch,
+    first_number: Option<usize>,
+    labelled: bool,
+    context: &Context,
+) -> Result<Vec<String>> {
     let numbers = first_number.map(|first| {
         (
             ["Obs".to_owned()].into_iter().chain((first..first + rows.num_rows()).map(|row| row.to_string())).collect(),
             true,
         )
     });
-    let own =
-        rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, column)| cells(field, column, context));
+    let own = rows
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(rows.columns())
+        .map(|(field, column)| cells(field, column, labelled, context));
     let columns: Vec<(Vec<String>, bool)> = numbers.map(Ok).into_iter().chain(own).collect::<Result<_>>()?;
     let widths: Vec<usize> =
         columns.iter().map(|(cells, _)| cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0)).collect();
@@ -34,9 +43,9 @@ pub fn listing(rows: &RecordBatch, first_number: Option<usize>, context: &Contex
     Ok((0..=rows.num_rows()).map(line).collect())
 }
 
-/// The column's name and values, and whether they are numbers.
-fn cells(field: &Field, column: &ArrayRef, context: &Context) -> Result<(Vec<String>, bool)> {
-    let mut cells = vec![field.name().clone()];
+/// The column's heading and values, and whether they are numbers.
+fn cells(field: &Field, column: &ArrayRef, labelled: bool, context: &Context) -> Result<(Vec<String>, bool)> {
+    let mut cells = vec![field.metadata().get(LABEL).filter(|_| labelled).unwrap_or(field.name()).clone()];
     let Some(of) = Type::of_column(field.data_type()).filter(|_| column.as_boolean_opt().is_none()) else {
         cells.extend((0..column.len()).map(|row| batch::cell_text(column, row).unwrap_or_default()));
         return Ok((cells, false));

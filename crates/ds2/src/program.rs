@@ -69,7 +69,9 @@ pub fn check_and_report(
 
 /// Threads and packages by name. One that was dropped is remembered as such.
 #[derive(Clone, Default)]
-pub struct Definitions(HashMap<(BlockKind, (String, String)), Option<Arc<Block>>>);
+pub struct Definitions(HashMap<(BlockKind, LibraryAndName), Option<Arc<Block>>>);
+
+type LibraryAndName = (String, String);
 
 impl Definitions {
     pub fn define(&mut self, block: &Arc<Block>) -> Result<()> {

@@ -267,7 +267,9 @@ impl Translator<'_, '_> {
             self.builder.ins().brif(status, self.failed, &[], next, &[]);
             self.builder.switch_to_block(next);
         }
-        self.load(result, self.state, SCRATCH)
+        let result = self.load(result, self.state, SCRATCH);
+        self.charge(function, arguments, result);
+        result
     }
 }
 

@@ -11,9 +11,13 @@ use foldhash::HashMap;
 use super::layout::{CAPACITY, COUNT, END, FUEL, Place, ROW, SCRATCH, VALUES};
 use super::{Status, Unit};
 use crate::ir::{Column, Exit, Function, FunctionId, Invoke, Program, RUN, Statement, VariableId};
+use crate::native::{self, Takes};
 use crate::runtime::cells::store_text;
 use crate::runtime::writer::append_text;
 use crate::types::Form;
+
+/// This much text counts as one turn of a loop.
+const BYTES_PER_FUEL: u32 = 64;
 
 /// A value in one register, or for a decimal or text in two.
 #[derive(Clone, Copy)]
@@ -34,6 +38,7 @@ pub struct Translator<'a, 'u> {
     registers: HashMap<VariableId, Variable>,
     pub native_signature: SigRef,
     text_signature: SigRef,
+    store_signature: SigRef,
     pub failed: clif::Block,
     /// Writes back the cached globals, and returns the status that it is given.
     leave: clif::Block,
@@ -74,6 +79,7 @@ pub(super) fn translate(unit: &mut Unit, module: &mut JITModule, mut builder: Fu
     let mut translator = Translator {
         native_signature: builder.import_signature(signature_of(module, &[I64, I64], &[I8])),
         text_signature: builder.import_signature(signature_of(module, &[I64, I64, I64], &[])),
+        store_signature: builder.import_signature(signature_of(module, &[I64, I64, I64], &[I8])),
         builder,
         unit,
         module,
@@ -155,7 +161,8 @@ impl<'u> Translator<'_, 'u> {
                 let fuel = self.word(FUEL);
                 let fuel = self.builder.ins().iadd_imm_s(fuel, -1);
                 self.set_word(FUEL, fuel);
-                self.unless(fuel, |translator| _ = translator.call_helper("poll", None, None));
+                let has_fuel = self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThan, fuel, 0);
+                self.unless(has_fuel, |translator| _ = translator.call_helper("poll", None, None));
             }
             Statement::Access { .. } => {}
         }
@@ -186,7 +193,7 @@ impl<'u> Translator<'_, 'u> {
             if let Column::Variable(variable) = column {
                 let (value, start) = (self.get(*variable), self.word(words + VALUES + index));
                 if value.form == Form::Bytes {
-                    self.call_with_text(append_text as *const () as usize, start, value);
+                    self.call_with_text(self.text_signature, append_text as *const () as usize, start, value);
                 } else {
                     let address = self.indexed(start, count, machine_types(value.form).len());
                     self.store(value, address, 0);
@@ -291,19 +298,37 @@ impl<'u> Translator<'_, 'u> {
     fn assign_cell(&mut self, value: Held, record: Value, word: usize) {
         if value.form == Form::Bytes {
             let cell = self.offset(record, word);
-            self.call_with_text(store_text as *const () as usize, cell, value);
+            let call = self.call_with_text(self.store_signature, store_text as *const () as usize, cell, value);
+            let is_usual = self.builder.inst_results(call)[0];
+            self.unless(is_usual, |translator| _ = translator.call_helper("poll", None, None));
         } else {
             self.store(value, record, word);
         }
     }
 
-    fn call_with_text(&mut self, function: usize, target: Value, text: Held) {
+    fn call_with_text(&mut self, signature: SigRef, function: usize, target: Value, text: Held) -> clif::Inst {
         let function = self.constant(function as i64);
         self.builder.ins().call_indirect(
-            self.text_signature,
+            signature,
             function,
             &[target, text.first, text.second.expect("text has a length")],
-        );
+        )
+    }
+
+    /// Brings the next look at the stop signal nearer, by as much as a call's text or arrays may have cost.
+    pub fn charge(&mut self, function: &native::Function, arguments: &[Held], result: Held) {
+        if function.arguments().take(arguments.len()).any(|(_, parameter)| parameter.takes == Takes::Array) {
+            let nothing = self.constant(0);
+            return self.set_word(FUEL, nothing);
+        }
+        let texts = arguments.iter().chain([&result]).filter(|value| value.form == Form::Bytes);
+        let lengths = texts.filter_map(|text| text.second);
+        if let Some(bytes) = lengths.reduce(|sum, length| self.builder.ins().iadd(sum, length)) {
+            let (cost, fuel) =
+                (self.builder.ins().ushr_imm_u(bytes, i64::from(BYTES_PER_FUEL.ilog2())), self.word(FUEL));
+            let fuel = self.builder.ins().isub(fuel, cost);
+            self.set_word(FUEL, fuel);
+        }
     }
 
     fn register(&mut self, variable: VariableId) -> Option<Variable> {

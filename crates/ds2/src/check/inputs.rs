@@ -10,7 +10,7 @@ use super::typed::{Absent, Typed};
 use super::{Checker, Role, check_with};
 use crate::checked::{Input, Origin, Part};
 use crate::ir::{self, BlockId, Combine, Exit, Expr, Feed, FunctionId, Statement, VariableId};
-use crate::runtime::TABLE_COLUMN;
+use crate::runtime::{KeyRule, TABLE_COLUMN};
 use crate::source::Span;
 use crate::syntax::ast::{self, Call, ExprKind, InputKind, Literal, Name, StatementKind, Table};
 use crate::types::Type;
@@ -94,7 +94,10 @@ impl Checker<'_> {
                 );
             }
         }
+        self.refuse_package_names(&fields, &parts, written.span)?;
         fields.iter().try_for_each(|field| self.declare_column(index, field, written.span))?;
+        let key_rules: Vec<_> =
+            written.by.iter().map(|column| self.key_rule(&column.name, &fields)).collect::<Result<_>>()?;
         if let InputKind::Set(tables) | InputKind::Merge { tables, .. } = &written.kind {
             tables
                 .iter()
@@ -109,11 +112,42 @@ impl Checker<'_> {
         self.program.inputs.push(ir::Input {
             feeds: Vec::new(),
             by: by.iter().map(|(name, _)| name.clone()).collect(),
+            key_rules: key_rules.clone(),
             combine,
             owners,
         });
-        self.inputs.push(Input { parts, schema: columns::schema(fields), by });
+        self.inputs.push(Input { parts, schema: columns::schema(fields), by, key_rules });
         Ok(())
+    }
+
+    fn refuse_package_names(&self, fields: &[FieldRef], parts: &[Part], span: Span) -> Result<()> {
+        let is_package = |field: &FieldRef| {
+            self.lookup(&field.name().to_lowercase())
+                .is_some_and(|known| matches!(self.type_of(known), Type::Package(_)))
+        };
+        let Some(column) = fields.iter().position(is_package) else { return Ok(()) };
+        let table = match parts.iter().find(|part| part.columns[column].is_some()).map(|part| &part.origin) {
+            Some(Origin::Table(name)) => format!("`{name}`"),
+            _ => "this input".to_owned(),
+        };
+        let message = format!("the column `{}` of {table} has the name of a package variable", fields[column].name());
+        Err(self.error(message, span).hint("rename the variable, or leave the column out with `drop=`"))
+    }
+
+    fn key_rule(&self, name: &Name, fields: &[FieldRef]) -> Result<KeyRule> {
+        let variable = self.lookup(&name.key()).map_or(Type::TEXT, |variable| self.type_of(variable));
+        let rule = KeyRule { variable, ansi: self.options().ansi };
+        let field = fields.iter().find(|field| field.name().to_lowercase() == name.key());
+        match field.filter(|field| !field.data_type().is_null()).and_then(|field| Type::of_column(field.data_type())) {
+            Some(column) if rule.is_unsupported(column) => {
+                let message = format!(
+                    "BY on `{}` is not supported, since as {variable} it loses some of its column's value",
+                    name.text
+                );
+                Err(self.error(message, name.span).hint("leave it undeclared, or convert it in an earlier block"))
+            }
+            _ => Ok(rule),
+        }
     }
 
     fn flag(&mut self, name: &Name, role: Role) {

@@ -227,7 +227,7 @@ impl Checker<'_> {
         match of {
             _ if !by_address => Ok(self.read(&place)),
             _ if place.is_array => Ok(self.array_argument(&place)),
-            Some(of) if !is_same_cell(found, of) && !(of == Type::Double && self.widen_for(place.variable, of)) => {
+            Some(of) if !(is_same_cell(found, of) || (of == Type::Double && self.widen_for(place.variable, of))) => {
                 Err(self.error(
                     format!(
                         "an `in_out` argument must be {}, and this is {}",

@@ -61,8 +61,8 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn fields_of(&mut self, instance: Typed, span: Span) -> Expr {
-        self.helper("fields_of", vec![instance], span).into()
+    pub(super) fn fields_of(&mut self, instance: Typed, package: u32, span: Span) -> Expr {
+        self.helper("fields_of", vec![instance, Typed::number(package)], span).into()
     }
 
     pub(super) fn package_call(
@@ -100,7 +100,7 @@ impl Checker<'_> {
                 self.built_in_call(package, Some((owner, instance)), &call.name, &call.arguments, span, uses_result)
             }
             PackageKind::User { unit } => {
-                let fields = self.fields_of(instance, owner.span);
+                let fields = self.fields_of(instance, package, owner.span);
                 self.method_call(unit, Some(fields), &call.name, &call.arguments, span)
             }
         }
@@ -136,7 +136,7 @@ impl Checker<'_> {
         };
         let handle = self.obtain("new_instance", vec![Typed::number(package)], span);
         let instance = self.adopt(typed(handle), span)?;
-        let fields = self.fields_of(instance.clone(), span);
+        let fields = self.fields_of(instance.clone(), package, span);
         self.invoke(self.units[unit].setup, Some(fields.clone()));
         let name = Name {
             text: self.units[unit].block.tables.first().map(|table| table.name.name.clone()).unwrap_or_default(),
@@ -187,7 +187,7 @@ impl Checker<'_> {
         for unit in 0..self.units.len() {
             let Some(package) = self.units[unit].package else { continue };
             self.when(package_of.clone().compare(Comparison::Equal, Expr::Whole(package.into())), |checker| {
-                let fields = checker.fields_of(dead.clone(), span);
+                let fields = checker.fields_of(dead.clone(), package, span);
                 checker
                     .plain_method(unit, "delete")
                     .into_iter()

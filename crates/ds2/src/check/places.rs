@@ -51,6 +51,11 @@ impl Checker<'_> {
     }
 
     fn undeclared(&mut self, name: &Name, assigned: Option<Type>) -> Result<VariableId> {
+        if name.key() == "this" && self.units[self.unit].package.is_some() {
+            return Err(self
+                .error("`this` as a value is not supported", name.span)
+                .hint("it can only start `this.name`"));
+        }
         let of = match assigned {
             Some(Type::Package(_)) => {
                 return Err(self.error(format!("`{}` must be declared to hold a package", name.text), name.span));
@@ -158,7 +163,7 @@ impl Checker<'_> {
         if self.facts[variable].is_private && unit != self.unit {
             return Err(self.error(format!("`{}` is private to its package", name.text), name.span));
         }
-        let field = Expr::Field(Box::new(self.fields_of(instance, owner.span)), variable);
+        let field = Expr::Field(Box::new(self.fields_of(instance, package, owner.span)), variable);
         let is_array = !self.facts[variable].bounds.is_empty();
         Ok(Place { variable, address: Some(if is_array { field.load(Form::Whole) } else { field }), is_array })
     }

@@ -142,6 +142,8 @@ pub struct Input {
     /// What [`Expr::Feed`] refers to.
     pub feeds: Vec<Feed>,
     pub by: Vec<String>,
+    /// One for each BY column.
+    pub key_rules: Vec<crate::KeyRule>,
     /// How the rows of several tables are put together.
     pub combine: Combine,
     /// For each column, a bit for each table that has it.

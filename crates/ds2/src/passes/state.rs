@@ -6,7 +6,9 @@
 use foldhash::HashMap;
 
 use super::effects::{self, Use};
-use crate::ir::{Binary, Exit, Expr, FINISH, Feed, FunctionId, Home, LOG, Program, RUN, START, Statement, VariableId};
+use crate::ir::{
+    Binary, Combine, Exit, Expr, FINISH, Feed, FunctionId, Home, LOG, Program, RUN, START, Statement, VariableId,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
@@ -45,7 +47,9 @@ pub fn analyse(program: &Program, streams: bool, lone_instances: &[u32]) -> Stat
     }
     flow.changed.insert(flow.row());
     let is_flag = |(feed, used): (&Feed, bool)| used && matches!(feed, Feed::First(_) | Feed::Last(_));
-    let uses_flags = program.inputs[0].feeds.iter().zip(program.used_feeds(0)).any(is_flag);
+    // MERGE pairs the rows of a key, and so needs them all together.
+    let needs_groups = matches!(program.inputs[0].combine, Combine::Merge { .. })
+        || program.inputs[0].feeds.iter().zip(program.used_feeds(0)).any(is_flag);
     let nothing = Set::empty(count + 1);
     let any_row = flow.through(RUN, &nothing, None, 0);
     let mut carried = flow.through(FINISH, &nothing, None, 0).exposed;
@@ -57,7 +61,7 @@ pub fn analyse(program: &Program, streams: bool, lone_instances: &[u32]) -> Stat
         carried.add(&flow.through(RUN, &set, Some(false), 0).exposed);
     }
     State::Carried(match carried.first() {
-        None if any_row.exposed.first().is_none() && !uses_flags => return State::None,
+        None if any_row.exposed.first().is_none() && !needs_groups => return State::None,
         None => return State::PerGroup,
         Some(row) if row == flow.row() => "it writes before it has read a row".to_owned(),
         Some(variable) => match program.variables[variable].name.as_str() {

@@ -2,17 +2,21 @@
 
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
+use std::rc::Rc;
 
 use penstock_base::Result;
 
 use super::arrays::Array;
 use super::convert::convert_value;
-use super::machine::Budget;
+use super::machine::{Budget, TextBudget};
 use crate::backend::RecordLayout;
 use crate::ir::{Program, Shape};
 use crate::native::Slot;
 use crate::types::{Form, Type, UNLIMITED};
 use crate::value::Value;
+
+/// After storing this much text, compiled code looks at the stop signal.
+const LONG_TEXT_BYTES: usize = 4096;
 
 /// The words that one value of this form takes.
 pub fn cell_words(form: Form) -> usize {
@@ -29,6 +33,8 @@ pub struct Record {
     /// The offsets of its text cells, which own buffers.
     texts: Vec<u32>,
     arrays: Vec<NonNull<Array>>,
+    /// Its text cells point at this.
+    text_budget: Rc<TextBudget>,
 }
 
 impl Record {
@@ -53,10 +59,6 @@ impl Record {
         let size = cell_words(of.form());
         let mut record = Self::zeroed(count * size, budget, "an array")?;
         if of.form() == Form::Bytes {
-            budget.take(
-                if let Type::Char(length) | Type::Binary(length) = of { count * length as usize } else { 0 },
-                "an array",
-            )?;
             (0..count).for_each(|index| record.add_text(index * size, of, ansi));
         }
         Ok(record)
@@ -68,6 +70,7 @@ impl Record {
             words: NonNull::from(Box::leak(vec![0; words].into_boxed_slice())),
             texts: Vec::new(),
             arrays: Vec::new(),
+            text_budget: budget.text.clone(),
         })
     }
 
@@ -77,6 +80,7 @@ impl Record {
             value: Slot::default(),
             buffer: NonNull::dangling(),
             capacity: 0,
+            budget: Rc::as_ptr(&self.text_budget),
             limit: of.length().unwrap_or(UNLIMITED),
             is_fixed: matches!(of, Type::Char(_) | Type::Binary(_)),
             is_binary: of.is_binary(),
@@ -137,34 +141,39 @@ pub struct TextCell {
     value: Slot,
     buffer: NonNull<u8>,
     capacity: usize,
+    budget: *const TextBudget,
     limit: u32,
     is_fixed: bool,
     is_binary: bool,
     is_never_null: bool,
 }
 
-/// Assigns text, cut or padded to the cell's length.
+/// Assigns text, cut or padded to the cell's length. Gives false if it was long, or if the budget had no room for it.
 ///
 /// # Safety
 /// `cell` is live, and `start` is null or has `length` bytes of the cell's kind, which may be the cell's own.
-pub unsafe extern "C" fn store_text(cell: *mut TextCell, start: *const u8, length: usize) {
+pub unsafe extern "C" fn store_text(cell: *mut TextCell, start: *const u8, length: usize) -> bool {
     // SAFETY: the caller's promise. A buffer that is outgrown is freed only after the copy.
     unsafe {
         let cell = &mut *cell;
         if length <= cell.capacity.min(cell.limit as usize) && !cell.is_fixed && !start.is_null() {
             copy_bytes(start, cell.buffer.as_ptr(), length);
             cell.value = Slot([cell.buffer.as_ptr() as u64, length as u64]);
-            return;
+            return length < LONG_TEXT_BYTES;
         }
         if start.is_null() && !cell.is_never_null {
             cell.value = Slot::default();
-            return;
+            return true;
         }
         let bytes = Slot([start as u64, length as u64]).bytes().unwrap_or_default();
         let (kept, padding) = fit(bytes, cell.limit, cell.is_fixed, cell.is_binary);
         let (start, mut outgrown) = (bytes.as_ptr(), Vec::new());
         if kept + padding > cell.capacity {
-            let mut larger = ManuallyDrop::new(Vec::with_capacity((kept + padding).max(cell.capacity * 2).max(32)));
+            let capacity = (kept + padding).max(cell.capacity * 2).max(32);
+            if !(*cell.budget).take(capacity - cell.capacity) {
+                return false;
+            }
+            let mut larger = ManuallyDrop::new(Vec::with_capacity(capacity));
             outgrown = Vec::from_raw_parts(cell.buffer.as_ptr(), 0, cell.capacity);
             (cell.buffer, cell.capacity) = (NonNull::new_unchecked(larger.as_mut_ptr()), larger.capacity());
         }
@@ -172,6 +181,7 @@ pub unsafe extern "C" fn store_text(cell: *mut TextCell, start: *const u8, lengt
         cell.buffer.add(kept).write_bytes(if cell.is_binary { 0 } else { b' ' }, padding);
         cell.value = Slot([cell.buffer.as_ptr() as u64, (kept + padding) as u64]);
         drop::<Vec<u8>>(outgrown);
+        length.max(kept + padding) < LONG_TEXT_BYTES
     }
 }
 
@@ -249,21 +259,26 @@ impl Cell {
         let mut buffer = String::new();
         let slot = convert_value(value, self.of, &mut buffer)?;
         // SAFETY: it was converted to this type, and the buffer is still here.
-        unsafe { self.set_slot(slot) };
-        Ok(())
+        unsafe { self.set_slot(slot) }
     }
 
     /// # Safety
     /// The slot holds a live value of this cell's type.
-    pub unsafe fn set_slot(self, slot: Slot) {
+    pub unsafe fn set_slot(self, slot: Slot) -> Result<()> {
         // SAFETY: the promises of the caller and of `new`.
         unsafe {
             match self.of.form() {
                 Form::Float | Form::Whole => *self.address = slot.0[0],
                 Form::Wide => *self.address.cast::<Slot>() = slot,
-                Form::Bytes => store_text(self.address.cast(), slot.0[0] as *const u8, slot.0[1] as usize),
+                Form::Bytes => {
+                    let cell = self.address.cast::<TextCell>();
+                    if !store_text(cell, slot.0[0] as *const u8, slot.0[1] as usize) {
+                        return (*(*cell).budget).check();
+                    }
+                }
             }
         }
+        Ok(())
     }
 }
 

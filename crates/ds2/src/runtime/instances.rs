@@ -51,10 +51,12 @@ functions! {
         machine.add_instance(number, Body::Fields(record))
     }
 
-    fn fields_of(machine: &mut Machine, handle: BigInt) -> Result<BigInt> {
-        match machine.instances.entry(handle).and_then(|entry| entry.body.as_ref()) {
-            Some(Body::Fields(record)) => Ok(BigInt(Some(record.address() as i64))),
-            _ => Err(no_instance()),
+    /// A list or a hash can put any handle in a variable, and the fields of another package lie differently.
+    fn fields_of(machine: &mut Machine, handle: BigInt, package: BigInt) -> Result<BigInt> {
+        let entry = machine.instances.entry(handle).ok_or_else(no_instance)?;
+        match &entry.body {
+            Some(Body::Fields(record)) if entry.package as usize == package.index() => Ok(BigInt(Some(record.address() as i64))),
+            _ => Err(other_package(&machine.compiled.program.packages[package.index()])),
         }
     }
 
@@ -112,6 +114,12 @@ functions! {
 fn no_instance() -> Diagnostic {
     Diagnostic::data("the package variable refers to no instance")
         .hint("construct one first, as in `p = _new_ name();`")
+}
+
+#[cold]
+fn other_package(name: &str) -> Diagnostic {
+    Diagnostic::data(format!("a variable of the package `{name}` was given an instance of another package"))
+        .hint("see what `vsetvalue`, `vgetvalue` or a hash copies into it")
 }
 
 impl Machine<'_> {

@@ -1,6 +1,8 @@
 //! All that one copy of a block owns, and the helpers that move its rows and guard its calls.
 
+use std::cell::RefCell;
 use std::ptr::NonNull;
+use std::rc::Rc;
 
 use penstock_base::{Cancel, Diagnostic, Memory, Reservation, Result};
 
@@ -13,7 +15,7 @@ use crate::backend::{Compiled, FUEL, Place};
 use crate::ir::Home;
 use crate::native::{BigInt, functions};
 
-/// Loop turns and calls between two looks at the stop signal.
+/// Loop turns and calls between two looks at the stop signal. Long text and whole arrays count as many.
 const POLL_INTERVAL: u64 = 256;
 const MAX_CALL_DEPTH: usize = 2000;
 /// Of the 2 MB that a thread has. Only methods with enormous frames get here before [`MAX_CALL_DEPTH`].
@@ -42,6 +44,7 @@ pub(crate) struct Machine<'a> {
 functions! {
     fn poll(machine: &mut Machine) -> Result<()> {
         machine.state.set(FUEL, POLL_INTERVAL);
+        machine.budget.text.check()?;
         machine.cancel.check()
     }
 
@@ -95,7 +98,8 @@ functions! {
 impl<'a> Machine<'a> {
     pub fn new(compiled: &'a Compiled, setup: &Setup) -> Result<Self> {
         let Compiled { layout, program, .. } = compiled;
-        let mut budget = Budget { memory: setup.memory.clone(), held: Vec::new(), spare_bytes: 0 };
+        let text = Rc::new(TextBudget { memory: setup.memory.clone(), taken: RefCell::default() });
+        let mut budget = Budget { memory: setup.memory.clone(), text, taken: Taken::default() };
         let mut state = Record::new(&layout.state, program, &mut budget)?;
         state.set(FUEL, POLL_INTERVAL);
         for (variable, place) in program.variables.iter().zip(&layout.places) {
@@ -168,22 +172,53 @@ fn stack_address() -> usize {
 /// A copy's share of the run's memory, for arrays, instances and hashes.
 pub(crate) struct Budget {
     pub memory: Memory,
+    pub text: Rc<TextBudget>,
+    taken: Taken,
+}
+
+#[derive(Default)]
+struct Taken {
     held: Vec<Reservation>,
     spare_bytes: usize,
 }
 
-impl Budget {
+impl Taken {
     /// Reserving is shared between threads, so it is done in steps.
     const STEP_BYTES: usize = 64 << 10;
 
-    pub fn take(&mut self, bytes: usize, what: &str) -> Result<()> {
+    fn take(&mut self, memory: &Memory, bytes: usize, what: &str) -> Result<()> {
         if bytes > self.spare_bytes {
             let more = (bytes - self.spare_bytes).max(Self::STEP_BYTES);
-            self.held.push(self.memory.reserve(more, what)?);
+            self.held.push(memory.reserve(more, what)?);
             self.spare_bytes += more;
         }
         self.spare_bytes -= bytes;
         Ok(())
+    }
+}
+
+/// The share for the buffers of text variables, which grow where the machine is out of reach.
+pub(crate) struct TextBudget {
+    memory: Memory,
+    /// With the refusal, once there has been one.
+    taken: RefCell<(Taken, Option<Diagnostic>)>,
+}
+
+impl TextBudget {
+    /// Gives whether there was room. If not, [`check`](Self::check) says so from then on.
+    pub fn take(&self, bytes: usize) -> bool {
+        let (taken, refusal) = &mut *self.taken.borrow_mut();
+        taken.take(&self.memory, bytes, "the text of a variable").map_err(|error| *refusal = Some(error)).is_ok()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.taken.borrow().1.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl Budget {
+    pub fn take(&mut self, bytes: usize, what: &str) -> Result<()> {
+        self.taken.take(&self.memory, bytes, what)
     }
 
     /// For something that gives its memory back when it is dropped.
@@ -192,7 +227,7 @@ impl Budget {
     }
 
     pub fn give_back(&mut self, bytes: usize) {
-        self.spare_bytes += bytes;
+        self.taken.spare_bytes += bytes;
     }
 }
 

@@ -43,7 +43,7 @@ impl<'a> Combiner<'a> {
             (Combine::Merge { retain }, rows) => {
                 let mut open = Vec::new();
                 if let Some(rows) = rows {
-                    let continues = continues_group(&rows, &self.input.by)?;
+                    let continues = continues_group(&rows, self.input)?;
                     let Some(start) = continues.iter().rposition(|same| !same).map(|row| row + 1) else {
                         self.open_group.push(rows);
                         return Ok(None);
@@ -62,7 +62,7 @@ impl<'a> Combiner<'a> {
     }
 
     fn merge(&self, rows: &RecordBatch, retain: bool) -> Result<Rows> {
-        let (table_of, continues) = (tables(rows)?, continues_group(rows, &self.input.by)?);
+        let (table_of, continues) = (tables(rows)?, continues_group(rows, self.input)?);
         let owners =
             |name: &str| self.input.owners.iter().find(|(known, _)| known == name).map_or(0, |(_, owners)| *owners);
         // Columns that the same tables have come from the same rows. One that no table has, such as a hidden position,

@@ -8,6 +8,7 @@ pub(crate) mod arrays;
 pub(crate) mod cells;
 pub(crate) mod convert;
 mod instances;
+mod keys;
 pub(crate) mod leaves;
 mod machine;
 mod merge;
@@ -23,6 +24,7 @@ use arrow::array::RecordBatch;
 use foldhash::HashMap;
 use penstock_base::{Cancel, Diagnostic, Kind, Memory, Result};
 
+pub use self::keys::KeyRule;
 pub(crate) use self::machine::Machine;
 pub use self::merge::TABLE_COLUMN;
 pub(crate) use self::reader::Values;

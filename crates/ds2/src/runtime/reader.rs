@@ -1,7 +1,6 @@
 //! An input's batches, laid out as the plain arrays that compiled code reads.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, RecordBatch};
 use arrow::buffer::Buffer;
@@ -153,15 +152,15 @@ impl<'a> Reader<'a> {
 
     /// For each row and for the one after the batch, the first BY column in which it differs from the row before.
     fn changes(&self, rows: &RecordBatch, levels: usize) -> Result<Vec<u8>> {
-        let by = &self.input.by[..levels];
+        let keys = |rows: &RecordBatch| keys(rows, self.input, levels);
         let across = |before: Option<&RecordBatch>, after: Option<&RecordBatch>| match before.zip(after) {
             Some((before, after)) => {
-                Ok(changes_between(&before.slice(before.num_rows() - 1, 1), &after.slice(0, 1), by)?[0])
+                Ok(changes_between(&keys(&before.slice(before.num_rows() - 1, 1))?, &keys(&after.slice(0, 1))?)?[0])
             }
             None => Result::<u8>::Ok(0),
         };
         let mut changes = vec![across(self.batch(), Some(rows))?];
-        changes.extend(changes_within(rows, by)?);
+        changes.extend(changes_within(&keys(rows)?)?);
         changes.push(across(Some(rows), self.waiting.front().map(|next| &next.batch))?);
         Ok(changes)
     }
@@ -172,28 +171,26 @@ pub(super) fn column<'a>(rows: &'a RecordBatch, name: &str) -> Result<&'a ArrayR
 }
 
 /// Whether each row but the first has the same key as the row before it.
-pub(super) fn continues_group(rows: &RecordBatch, by: &[String]) -> Result<Vec<bool>> {
-    Ok(changes_within(rows, by)?.into_iter().map(|change| change == UNCHANGED).collect())
+pub(super) fn continues_group(rows: &RecordBatch, input: &Input) -> Result<Vec<bool>> {
+    Ok(changes_within(&keys(rows, input, input.by.len())?)?.into_iter().map(|change| change == UNCHANGED).collect())
 }
 
-fn changes_within(rows: &RecordBatch, by: &[String]) -> Result<Vec<u8>> {
-    changes_between(&rows.slice(0, rows.num_rows() - 1), &rows.slice(1, rows.num_rows() - 1), by)
+/// Those of the first `levels` BY columns.
+fn keys(rows: &RecordBatch, input: &Input, levels: usize) -> Result<Vec<ArrayRef>> {
+    input.by.iter().zip(&input.key_rules).take(levels).map(|(name, rule)| rule.keys(column(rows, name)?)).collect()
 }
 
-fn changes_between(before: &RecordBatch, after: &RecordBatch, by: &[String]) -> Result<Vec<u8>> {
-    let mut changes = vec![UNCHANGED; before.num_rows()];
-    for (level, name) in by.iter().enumerate().rev() {
-        let differs = distinct(&key(before, name)?, &key(after, name)?)?;
-        differs.values().set_indices().for_each(|row| changes[row] = level as u8);
+fn changes_within(keys: &[ArrayRef]) -> Result<Vec<u8>> {
+    let from = |first: usize| Vec::from_iter(keys.iter().map(|key| key.slice(first, key.len() - 1)));
+    changes_between(&from(0), &from(1))
+}
+
+fn changes_between(before: &[ArrayRef], after: &[ArrayRef]) -> Result<Vec<u8>> {
+    let mut changes = vec![UNCHANGED; before[0].len()];
+    for (level, (before, after)) in before.iter().zip(after).enumerate().rev() {
+        distinct(before, after)?.values().set_indices().for_each(|row| changes[row] = level as u8);
     }
     Ok(changes)
-}
-
-/// The kernel that compares keys tells -0 from 0, and the sort does not.
-fn key(rows: &RecordBatch, name: &str) -> Result<ArrayRef> {
-    let key = column(rows, name)?;
-    let floats = key.as_primitive_opt::<Float64Type>();
-    Ok(floats.map_or_else(|| key.clone(), |floats| Arc::new(floats.unary::<_, Float64Type>(|value| value + 0.0))))
 }
 
 /// A column's values, one at a time.

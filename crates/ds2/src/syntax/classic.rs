@@ -197,10 +197,13 @@ impl Parser<'_> {
     /// `$ 20` or `8`
     fn length(&mut self, names: &[ListItem]) -> Result<()> {
         let of = if self.eat("$") { self.text_type()? } else { self.size().map(|_| Type::Double)? };
-        names.iter().try_for_each(|item| match item {
-            ListItem::Name(name) => Ok(self.declare(name, of, Vec::new())),
-            _ => Err(self.unsupported("a range of names in LENGTH", self.previous)),
-        })
+        for item in names {
+            let ListItem::Name(name) = item else {
+                return Err(self.unsupported("a range of names in LENGTH", self.previous));
+            };
+            self.declare(name, of, Vec::new());
+        }
+        Ok(())
     }
 
     fn size(&mut self) -> Result<u32> {

@@ -11,7 +11,7 @@ use super::ast::{Block, BlockKind, Expr, ExprKind, Item, Options, Print, Table};
 const PRESENTATION: [&str; 3] = ["title", "footnote", "ods"];
 
 /// Options of `proc ds2` and `ds2_options` that change no result here.
-const WITHOUT_EFFECT: [&str; 21] = [
+const WITHOUT_EFFECT: [&str; 17] = [
     "errorstop",
     "noerrorstop",
     "label",
@@ -27,12 +27,8 @@ const WITHOUT_EFFECT: [&str; 21] = [
     "xcode",
     "bypartition",
     "libs",
-    "missing_note",
-    "typewarn",
-    "tracevariables",
     "treealgorithm",
     "nolibs",
-    "iptrace",
 ];
 
 impl Parser<'_> {
@@ -280,12 +276,12 @@ impl Parser<'_> {
     /// `proc print data=a noobs; var x y;`
     fn print(&mut self, mut input: Option<Table>) -> Result<Print> {
         let heading = self.previous;
-        let (mut numbered, mut columns) = (true, Vec::new());
+        let (mut numbered, mut labelled, mut columns) = (true, false, Vec::new());
         while !self.eat(";") {
             match self.name()?.key().as_str() {
                 "data" => input = Some(self.table_option()?),
                 "noobs" => numbered = false,
-                "label" => {}
+                "label" => labelled = true,
                 other => return Err(self.unsupported(&format!("the option `{other}` of `proc print`"), self.previous)),
             }
         }
@@ -300,7 +296,12 @@ impl Parser<'_> {
             }
         }
         self.end_of_procedure("print")?;
-        Ok(Print { block: Arc::new(Block::copying(self.source, heading, input, Vec::new(), None)), columns, numbered })
+        Ok(Print {
+            block: Arc::new(Block::copying(self.source, heading, input, Vec::new(), None)),
+            columns,
+            numbered,
+            labelled,
+        })
     }
 
     pub(super) fn at_presentation(&mut self) -> bool {
@@ -327,7 +328,7 @@ impl Parser<'_> {
             } else if self.at("select") {
                 let query = self.query(";", is_proc_sql)?.into();
                 let block = Arc::new(Block::copying(self.source, heading.to(self.previous), query, Vec::new(), None));
-                items.push(Item::Print(Print { block, columns: Vec::new(), numbered: false }));
+                items.push(Item::Print(Print { block, columns: Vec::new(), numbered: false, labelled: false }));
             } else if !self.skip_empty_statement() && !self.at_presentation() {
                 return self.end_of_procedure(if is_proc_sql { "sql" } else { "fedsql" });
             }

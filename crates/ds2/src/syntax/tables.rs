@@ -74,6 +74,12 @@ impl Parser<'_> {
             return Err(self.expected("`select`"));
         }
         while !self.at_end() && !self.at_any(&[end, ";"]) {
+            if self.at("into") && self.peek().starts_with(':') {
+                return Err(self.unsupported("`into`, which sets a macro variable,", self.token.span));
+            }
+            if double_quotes_text && self.at("calculated") {
+                return Err(self.unsupported("`calculated`", self.token.span).hint("repeat the column's expression"));
+            }
             text += if text.is_empty() {
                 ""
             } else {

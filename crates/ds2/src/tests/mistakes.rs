@@ -80,6 +80,21 @@ fn mistakes_and_traps_are_named() {
                 "proc ds2; data; method run(); end; enddata; quit;",
                 "1: this data block would never run, since no `run;` follows it",
             ),
+            ("ds2_options typewarn; data; method run(); end;", "1: the option `typewarn` is not supported"),
+            (
+                "package p; method me() returns package p; return this; end; endpackage;",
+                "1: `this` as a value is not supported",
+            ),
+            ("proc sql; select 1 as a, calculated a + 1 from t; quit;", "1: `calculated` is not supported"),
+            ("proc sql; select 1 into :n from t; quit;", "1: `into`, which sets a macro variable, is not supported"),
+            (
+                "data; dcl package hash amount(); method init(); set t; end;",
+                "1: the column `amount` of `t` has the name of a package variable",
+            ),
+            (
+                "data; dcl decimal(5,1) amount; method run(); set t; by amount; end;",
+                "1: BY on `amount` is not supported, since as decimal(5,1) it loses some of its column's value",
+            ),
             ("data out; dcl double x; enddata;", "1: this data block has no `init`, `run` or `term` method"),
             (
                 "data out; keep amonut; method run(); set t; end;",

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod classic;
+mod guards;
 mod language;
 mod mistakes;
 mod packages;
@@ -216,15 +217,18 @@ impl World {
             )?);
         }
         let rows = concat_batches(&input.schema, &parts)?;
-        let key = |(name, descending): &(String, bool)| SortColumn {
-            values: rows.column_by_name(name).unwrap().clone(),
+        let key = |((name, descending), rule): (&(String, bool), &crate::KeyRule)| SortColumn {
+            values: rule.keys(rows.column_by_name(name).unwrap()).unwrap(),
             options: Some(SortOptions { descending: *descending, nulls_first: !descending }),
         };
         let order = SortColumn {
             values: Arc::new(arrow::array::Int64Array::from_iter_values(0..rows.num_rows() as i64)),
             options: None,
         };
-        batch::take(&rows, &lexsort_to_indices(&Vec::from_iter(input.by.iter().map(key).chain([order])), None)?)
+        batch::take(
+            &rows,
+            &lexsort_to_indices(&Vec::from_iter(input.by.iter().zip(&input.key_rules).map(key).chain([order])), None)?,
+        )
     }
 }
 

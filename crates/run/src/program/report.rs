@@ -16,6 +16,7 @@ pub struct Listing {
     /// The columns to show, in that order.
     pub schema: SchemaRef,
     numbered: bool,
+    labelled: bool,
     library: library::Context,
     /// The rows of the page so far, and how many came before them.
     page: Mutex<(Vec<RecordBatch>, usize)>,
@@ -27,7 +28,8 @@ impl Listing {
             |name: &Name| columns::find(all, &name.text).cloned().map_err(|error| block.source.mark(error, name.span));
         let chosen = print.iter().flat_map(|print| &print.columns).map(find).collect::<Result<Vec<_>>>()?;
         let schema = if chosen.is_empty() { all.clone() } else { columns::schema(chosen) };
-        Ok(Self { schema, numbered: print.is_some_and(|print| print.numbered), library, page: Mutex::default() })
+        let (numbered, labelled) = print.map_or((false, false), |print| (print.numbered, print.labelled));
+        Ok(Self { schema, numbered, labelled, library, page: Mutex::default() })
     }
 
     /// Shows each full page, and at the end also the rest.
@@ -43,7 +45,8 @@ impl Listing {
                 waiting.push(page);
                 break;
             }
-            let lines = penstock_ds2::listing(&page, self.numbered.then_some(*shown + 1), &self.library)?;
+            let lines =
+                penstock_ds2::listing(&page, self.numbered.then_some(*shown + 1), self.labelled, &self.library)?;
             lines.into_iter().for_each(|line| context.report(Event::Log(line)));
             *shown += page.num_rows();
         }

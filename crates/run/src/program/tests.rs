@@ -178,3 +178,19 @@ fn catalogues_are_opened_where_sas_would_look() {
     assert!(run("libname library '.';").ends_with("Formats.sas7bcat as a catalogue of SAS formats"));
     assert!(run("options fmtsearch=(LOT.Codes);").ends_with("codes.sas7bcat as a catalogue of SAS formats"));
 }
+
+#[test]
+fn a_block_that_writes_nothing_still_runs() {
+    let (lot, expected) = (Lot::new(), "the subscript 30 is outside the array's bounds, 1 to 2");
+    assert_eq!(lot.run("data _null_; dcl int w[2]; method init(); w[30] = 1; end; enddata;"), expected);
+    let body = "dcl int w[2]; method run(); set lot.cars; w[price] = 1; end;";
+    assert_eq!(lot.run(format!("data _null_; {body} enddata;")), expected);
+    let reader = "data _null_; dcl thread t t; method run(); set from t; end; enddata;";
+    assert_eq!(lot.run(format!("thread t; {body} endthread; {reader}")), expected);
+}
+
+#[test]
+fn labels_are_headings_on_request() {
+    let program = "data a; x = 1; y = 2; label x = 'Size'; run; proc print noobs label; run; proc print noobs; run;";
+    assert_eq!(Lot::new().run(program), "Size  y /    1  2 / x  y / 1  2");
+}

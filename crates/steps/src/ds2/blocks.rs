@@ -73,8 +73,12 @@ impl Adder<'_, '_> {
     /// Gives the ports of the block's tables.
     fn add(&mut self, checked: &Arc<Checked>, copies: Option<u32>) -> Result<Vec<Port>> {
         let earlier_logs = self.logs.len();
+        // A copy ends when any of its inputs does, so dealing out several would leave rows unread.
+        let copies = copies.map(|copies| if checked.inputs.len() > 1 { 1 } else { copies });
+        // A block without tables is there for its checks. Reading its log, however empty, is what makes it run.
+        let has_tables = checked.outputs.len() > 1;
         let mut inputs = checked.inputs.iter().map(|input| self.input(input)).collect::<Result<Vec<_>>>()?;
-        if checked.is_trivial && checked.threads().next().is_some() {
+        if checked.is_trivial && has_tables && checked.threads().next().is_some() {
             let pick = |(index, output): (usize, &Output)| {
                 let sources =
                     (0..output.schema.fields().len()).map(|column| checked.source_of(index, column).map(str::to_owned));
@@ -95,7 +99,7 @@ impl Adder<'_, '_> {
             self.logs.splice(earlier_logs..earlier_logs, others.next());
         }
         self.rejected.extend(others);
-        self.logs.extend(Some(ports.remove(Output::LOG)).filter(|_| checked.writes_log));
+        self.logs.extend(Some(ports.remove(Output::LOG)).filter(|_| checked.writes_log || !has_tables));
         Ok(ports)
     }
 

@@ -3,6 +3,7 @@
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use penstock_base::Result;
+use penstock_ds2::KeyRule;
 use penstock_operators::keys;
 use penstock_operators::scatter::Scatter;
 use penstock_plan::{Block, Context, ExchangeId, Operator, Output, Processor, Source, Task, Wiring};
@@ -63,12 +64,12 @@ pub struct Deal {
     pub exchange: ExchangeId,
     pub copies: usize,
     /// The first BY column.
-    pub key: Option<String>,
+    pub key: Option<(String, KeyRule)>,
 }
 
 impl Operator for Deal {
     fn describe(&self) -> String {
-        self.key.as_ref().map_or_else(|| "deal out in turn".to_owned(), |key| format!("deal out by {key}"))
+        self.key.as_ref().map_or_else(|| "deal out in turn".to_owned(), |(key, _)| format!("deal out by {key}"))
     }
 
     fn wiring(&self) -> Wiring {
@@ -93,16 +94,17 @@ struct Dealing<'a> {
 impl Processor for Dealing<'_> {
     fn push(&mut self, rows: RecordBatch, out: &mut Output) -> Result<()> {
         let copies = self.deal.copies;
-        let buckets: Vec<u32> = match self.deal.key.as_ref().and_then(|key| rows.column_by_name(key)) {
-            Some(key) => {
-                keys::hash(std::slice::from_ref(key), rows.num_rows(), 0, &mut self.hashes)?;
-                self.hashes.iter().map(|&hash| keys::bucket(hash, copies) as u32).collect()
-            }
-            None => {
-                let numbers = rows.column(rows.num_columns() - 1).as_primitive::<Int64Type>().values();
-                numbers.iter().map(|number| (number / RUN_ROWS % copies as i64) as u32).collect()
-            }
-        };
+        let buckets: Vec<u32> =
+            match self.deal.key.as_ref().and_then(|(key, rule)| Some((rows.column_by_name(key)?, rule))) {
+                Some((column, rule)) => {
+                    keys::hash(&[rule.keys(column)?], rows.num_rows(), 0, &mut self.hashes)?;
+                    self.hashes.iter().map(|&hash| keys::bucket(hash, copies) as u32).collect()
+                }
+                None => {
+                    let numbers = rows.column(rows.num_columns() - 1).as_primitive::<Int64Type>().values();
+                    numbers.iter().map(|number| (number / RUN_ROWS % copies as i64) as u32).collect()
+                }
+            };
         self.scatter.push(rows, &buckets, out)
     }
 

@@ -2,6 +2,7 @@
 
 mod align;
 mod blocks;
+mod by;
 mod copies;
 mod operation;
 mod query;

@@ -8,9 +8,10 @@ use penstock_base::{Result, columns, words};
 use penstock_ds2::syntax::ast::BlockKind;
 use penstock_ds2::{Checked, Output, Pruned, State, library};
 use penstock_operators::order;
-use penstock_operators::sort::{Cuts, SortKey, sorted};
+use penstock_operators::sort::Cuts;
 use penstock_plan::{Builder, Demand, Distribution, Estimate, ExchangeKind, Operation, Rejects, Stream};
 
+use super::by::sorted_by;
 use super::copies::{Deal, PullRows};
 use super::run::{Job, PushRows};
 
@@ -72,18 +73,9 @@ impl RunBlock {
     }
 
     /// Each input in the order of its BY columns, with missing values lowest.
-    fn sorted_inputs(&self, builder: &mut Builder, inputs: &[Stream]) -> Vec<Stream> {
+    fn sorted_inputs(&self, builder: &mut Builder, inputs: &[Stream]) -> Result<Vec<Stream>> {
         let cuts = if self.checked.state == State::PerGroup { Cuts::BetweenFirstKeys } else { Cuts::Anywhere };
-        let key = |(column, descending): &(String, bool)| SortKey {
-            descending: *descending,
-            nulls_first: !descending,
-            ..SortKey::ascending(column)
-        };
-        let sort = |(input, rows): (&penstock_ds2::Input, &Stream)| match input.by.is_empty() {
-            true => rows.clone(),
-            false => sorted(builder, rows, &input.by.iter().map(key).collect::<Vec<_>>(), cuts),
-        };
-        self.checked.inputs.iter().zip(inputs).map(sort).collect()
+        self.checked.inputs.iter().zip(inputs).map(|(input, rows)| sorted_by(builder, input, rows, cuts)).collect()
     }
 
     /// A name that no input or output has.
@@ -121,7 +113,7 @@ impl Operation for RunBlock {
         self.explain(builder);
         let (inputs, lookups) = inputs.split_at(self.checked.inputs.len());
         let lookups = lookups.iter().map(|lookup| builder.hold(lookup, ExchangeKind::Broadcast)).collect();
-        let mut inputs = self.sorted_inputs(builder, inputs);
+        let mut inputs = self.sorted_inputs(builder, inputs)?;
         let copies = self.stateful_copies().unwrap_or(1);
         let position = (copies > 1).then(|| self.position_field());
         let pruned = self.prune(wanted, position.as_ref().filter(|_| !inputs.is_empty()));
@@ -152,7 +144,7 @@ impl Operation for RunBlock {
                     (builder.exchange(ExchangeKind::ByKey), builder.number_rows(rows, position.clone()));
                 builder.attach(
                     &numbered,
-                    Deal { exchange, copies, key: input.by.first().map(|(key, _)| key.clone()) },
+                    Deal { exchange, copies, key: input.by.first().map(|(key, _)| (key.clone(), input.key_rules[0])) },
                     Vec::new(),
                 );
                 exchange

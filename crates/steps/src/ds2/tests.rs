@@ -95,3 +95,45 @@ fn hashes_queries_and_earlier_blocks_are_tables_too() {
           method run(); set light; towns.find(); end; enddata;";
     assert_eq!(rows(code, &[&parcels(), &depots]), json!([["Bath", 4], ["Ayr", 2], ["Bath", 1]]));
 }
+
+#[test]
+fn merged_and_interleaved_rows_do_not_depend_on_where_the_sort_cuts() {
+    let side = |header: &str, first: i64| table(header, (0..120).map(|n| json!([n % 3, first + n])).collect());
+    let inputs = [&side("k integer; a integer", 0), &side("k integer; b integer", 1000)];
+    let of_key = |k: i64| (k..120).step_by(3);
+    let paired = (0..3).flat_map(|k| of_key(k).map(move |n| json!([k, n, 1000 + n])));
+    assert_eq!(rows("data out; method run(); merge in in2; by k; end; enddata;", &inputs), Value::from_iter(paired));
+    let in_turn = (0..3).flat_map(|k| {
+        of_key(k).map(move |n| json!([k, n, null])).chain(of_key(k).map(move |n| json!([k, null, 1000 + n])))
+    });
+    assert_eq!(rows("data out; method run(); set in in2; by k; end; enddata;", &inputs), Value::from_iter(in_turn));
+}
+
+#[test]
+fn a_thread_with_several_inputs_has_one_copy() {
+    let (rate, numbers) =
+        (table("rate integer", json!([[2]])), table("n integer", (0..9000).map(|n| json!([n])).collect()));
+    let thread = "method run(); if _n_ = 1 then set in; set in2; if n in (0, 4096, 8999); end;";
+    assert_eq!(rows(&with_copies(3, thread), &[&rate, &numbers]), json!([[2, 0], [2, 4096], [2, 8999]]));
+}
+
+#[test]
+fn groups_are_of_the_values_that_the_program_sees() {
+    let keys =
+        json!([["a ", 1.5, 1], ["", 2.0, 2], ["ab", 1.25, 4], ["a", -0.5, 8], [null, 0.5, 16], ["a  ", null, 32]]);
+    let keys = table("s text; x float; n integer", keys);
+    let sums = |declaration: &str, key: &str| {
+        let block = format!(
+            "{declaration} dcl bigint total; retain total; keep total;
+             method run(); set in; by {key}; if first.{key} then total = 0; total = total + n; if last.{key};"
+        );
+        let split = rows(&format!("data out; {block} end; enddata;"), &[&keys]);
+        assert_eq!(rows(&with_copies(5, &format!("{block} if _n_ > 0; end;")), &[&keys]), split);
+        split
+    };
+    assert_eq!(sums("", "s"), json!([[18], [41], [4]]));
+    assert_eq!(sums("dcl char(1) s;", "s"), json!([[18], [45]]));
+    assert_eq!(sums("dcl int x;", "x"), json!([[32], [24], [5], [2]]));
+    let unchanged = json!([[""], [null], ["a "], ["a"], ["a  "], ["ab"]]);
+    assert_eq!(rows("data out; keep s; method run(); set in; by s; end; enddata;", &[&keys]), unchanged);
+}

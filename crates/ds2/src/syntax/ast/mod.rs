@@ -41,6 +41,8 @@ pub struct Print {
     /// All of them if empty.
     pub columns: Vec<Name>,
     pub numbered: bool,
+    /// Whether a column with a label has that as its heading.
+    pub labelled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

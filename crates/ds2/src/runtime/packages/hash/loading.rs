@@ -18,7 +18,9 @@ use crate::types::Type;
 
 /// The tables that a block's hashes have loaded, each built once for all its copies.
 #[derive(Default)]
-pub struct SharedTables(Mutex<HashMap<String, (Arc<Table>, Vec<Reservation>)>>);
+pub struct SharedTables(Mutex<HashMap<String, Loaded>>);
+
+type Loaded = (Arc<Table>, Vec<Reservation>);
 
 impl SharedTables {
     pub(super) fn load(

@@ -377,7 +377,7 @@ fn copy_out(machine: &mut Machine, this: BigInt, item: Option<u32>, targets: Opt
             references.push((BigInt(slot.whole()), BigInt(cell.slot().whole())));
         }
         // SAFETY: the slot was written from a value of this type, and the table stays as it is meanwhile.
-        unsafe { if cell.of == of { cell.set_slot(slot) } else { cell.set(slot.nullable_value(of))? } }
+        unsafe { if cell.of == of { cell.set_slot(slot)? } else { cell.set(slot.nullable_value(of))? } }
     }
     for (new, old) in references {
         machine.instances.retain(new);
