@@ -25,7 +25,7 @@ pub use checked::{Catalog, Checked, Destination, Input, Lookup, Origin, Output, 
 pub use listing::listing;
 pub use passes::state::State;
 pub use program::{Definitions, Program, check_and_report, exists_already};
-pub use runtime::{Host, Phase, Running, Setup, TABLE_COLUMN};
+pub use runtime::{Host, KeyRule, Phase, Running, Setup, TABLE_COLUMN};
 pub use source::{Source, Span};
 pub use types::Type;
 pub use value::Value;
