@@ -139,6 +139,10 @@ impl<K: PartialEq, T: Send + 'static> Derived<K, T> {
         }
         self.value.as_ref()
     }
+
+    pub fn is_working(&self) -> bool {
+        self.job.is_some()
+    }
 }
 
 #[cfg(test)]

@@ -17,6 +17,8 @@ use crate::tab::placement::{CARD, GRID, LINE_GAP};
 const DETAIL_ZOOM: f32 = 0.55;
 /// Below this, names are too.
 pub const NAME_ZOOM: f32 = 0.3;
+/// Below this, a card is a block of its family's colour.
+const CARD_ZOOM: f32 = 0.22;
 const BEND_RADIUS: f32 = 14.0;
 const NOTE_WIDTH: f32 = 224.0;
 const NOTE_PADDING: f32 = 12.0;
@@ -127,6 +129,20 @@ impl Brush {
 
     pub fn card(&self, card: &Card, place: Rect, state: CardState) {
         let (tokens, zoom, rect) = (self.tokens, self.zoom(), self.rect(place));
+        if zoom < CARD_ZOOM {
+            let family = penstock_steps::kind(&card.kind).map_or(tokens.text_faint, |kind| tokens.family(kind.family));
+            let colour =
+                card.problem.as_ref().map_or(family.gamma_multiply(0.55), |problem| tokens.severity(problem.severity));
+            let colour = if state.is_selected {
+                tokens.text
+            } else {
+                colour.gamma_multiply(if card.is_off || state.is_faded { 0.3 } else { 1.0 })
+            };
+            let mut block = Mesh::default();
+            block.add_colored_rect(rect, colour);
+            self.painter.add(block);
+            return;
+        }
         let radius = 9.0 * zoom;
         let mut painter = self.painter.clone();
         let problem = card

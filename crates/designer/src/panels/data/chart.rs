@@ -75,7 +75,7 @@ impl Chart {
             move |cancel: &_| Series::of(&sheet, plan, cancel)
         });
         if let Some(Ok(series)) = series {
-            Frame::new().inner_margin(Margin { left: 12, right: 20, top: 12, bottom: 4 }).show(ui, |ui| series.ui(ui));
+            Frame::new().inner_margin(Margin { left: 12, right: 44, top: 12, bottom: 4 }).show(ui, |ui| series.ui(ui));
         }
     }
 

@@ -97,7 +97,14 @@ impl DataView {
         match view {
             View::Profile => self.profile.ui(ui, tab, &sheet, actions),
             View::Chart => self.chart.ui(ui, tab, &sheet),
-            _ => self.grid.ui(ui, tab, shown.wire, &sheet, &self.search, actions),
+            _ => {
+                let remark = self.grid.remark();
+                self.grid.ui(ui, tab, shown.wire, &sheet, &self.search, actions);
+                // The footer was drawn first.
+                if self.grid.remark() != remark {
+                    ui.request_repaint();
+                }
+            }
         }
     }
 
@@ -141,12 +148,7 @@ impl DataView {
                     .then(|| format!("the first {} fit in memory", words::grouped(output.rows.rows() as u64))),
             );
         }
-        remarks.extend(
-            self.grid
-                .matches()
-                .filter(|_| view == View::Rows && !self.search.is_empty())
-                .map(|rows| format!("{} found", words::grouped(rows as u64))),
-        );
+        remarks.extend(self.grid.remark().filter(|_| view == View::Rows));
         remarks.extend(join_summary(tab, step, preview).filter(|_| !shown.is_stale));
         ui.add(Label::new(text::muted(ui, remarks.join("  ·  ")).small()).truncate());
         if let Some(problem) = shown.obstacle {

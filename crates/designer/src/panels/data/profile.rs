@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{Field, FieldRef};
 use egui::{Align2, Painter, Rect, ScrollArea, Sense, StrokeKind, Ui, WidgetInfo, WidgetType, pos2, vec2};
 use penstock_base::{types, words};
 
@@ -22,7 +22,8 @@ const LINE_HEIGHT: f32 = 18.0;
 /// A column is summed up when its card first comes into sight.
 #[derive(Default)]
 pub struct Profile {
-    summaries: Vec<Derived<SheetKey, Summary>>,
+    /// Each with the column that it is of, since one stays on show while the next is worked out.
+    summaries: Vec<Derived<SheetKey, (FieldRef, Summary)>>,
 }
 
 impl Profile {
@@ -44,13 +45,18 @@ impl Profile {
                 }
                 let summary = self.summaries[column].get(&tab.jobs, SheetKey(sheet.clone()), || {
                     let sheet = sheet.clone();
-                    move |cancel: &_| Summary::of(&sheet, column, cancel)
+                    move |cancel: &_| {
+                        Ok((sheet.rows.schema.fields()[column].clone(), Summary::of(&sheet, column, cancel)?))
+                    }
                 });
                 let is_traced = tab.lineage.as_ref().is_some_and(|lineage| lineage.column == *field.name());
                 let response = ui.interact(rect, ui.id().with(column), Sense::CLICK);
                 let border = if is_traced { tokens(ui).accent } else { tokens(ui).border };
                 ui.painter().rect(rect, 8.0, tokens(ui).sunken, (1.0, border), StrokeKind::Inside);
-                let summary = summary.and_then(|summary| summary.as_ref().ok());
+                let summary = summary
+                    .and_then(|summary| summary.as_ref().ok())
+                    .filter(|(of, _)| of == field)
+                    .map(|(_, summary)| summary);
                 paint_card(&ui.painter_at(rect.shrink(4.0)), rect.shrink(12.0), field, summary);
                 let distinct = summary.map_or(0, |summary| summary.distinct);
                 response.widget_info(|| {
@@ -88,7 +94,10 @@ fn paint_card(painter: &Painter, mut rect: Rect, field: &Field, summary: Option<
         tokens.text,
         kind.left() - rect.left() - 6.0,
     );
-    let Some(summary) = summary else { return };
+    let Some(summary) = summary else {
+        painter.text(rect.center(), Align2::CENTER_CENTER, "Counting…", fonts::small(), tokens.text_faint);
+        return;
+    };
     paint_quality(painter, Rect::from_min_size(rect.min + vec2(0.0, 21.0), vec2(rect.width(), 3.0)), summary.quality);
     paint_text(
         painter,

@@ -35,6 +35,8 @@ pub struct Grid {
     /// The output that the sort, the scroll and the selection belong to.
     wire: Wire,
     pub(super) sort: Option<(String, bool)>,
+    /// The search and the sort that the scroll belongs to.
+    asked: (String, Option<Sort>),
     first_row: f64,
     left: f32,
     /// How many columns the step adds to those of its input, and the one to scroll to when that changes.
@@ -72,8 +74,13 @@ impl Grid {
         Id::new("grid")
     }
 
-    pub fn matches(&self) -> Option<usize> {
-        self.shown.as_ref()?.order.as_ref().map(|order| order.len())
+    /// What the search or the sort has come to.
+    pub fn remark(&self) -> Option<String> {
+        let is_search = !self.asked.0.is_empty();
+        if self.order.is_working() {
+            return Some(if is_search { "searching…" } else { "sorting…" }.to_owned());
+        }
+        self.shown.as_ref().filter(|_| is_search).map(|shown| format!("{} found", words::grouped(shown.len() as u64)))
     }
 
     /// The selected cells, as a spreadsheet would copy them.
@@ -181,6 +188,9 @@ impl Grid {
         let sort = self.sort.as_ref().and_then(|(name, descending)| {
             Some(Sort { column: sheet.rows.schema.index_of(name).ok()?, descending: *descending })
         });
+        if (self.asked.0.as_str(), self.asked.1) != (search, sort) {
+            (self.asked, self.first_row, self.selection) = ((search.to_owned(), sort), 0.0, None);
+        }
         let order = (sort.is_some() || !search.is_empty()).then(|| {
             let found = self.order.get(&tab.jobs, (key.clone(), search.to_owned(), sort), || {
                 let (key, search) = (key.clone(), search.to_owned());
