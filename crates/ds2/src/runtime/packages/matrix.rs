@@ -184,6 +184,8 @@ impl Matrix {
 }
 
 fn get<'a>(machine: &'a Machine, handle: BigInt) -> Result<&'a Matrix> {
+    // One turn of a loop over a large matrix is slow.
+    machine.cancel.check()?;
     machine.instances.shared_built_in(handle)
 }
 
