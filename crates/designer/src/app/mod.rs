@@ -102,8 +102,10 @@ impl Designer {
     pub fn show(&mut self, ui: &mut Ui) {
         self.jobs.begin_frame();
         self.poll();
-        let mut actions = self.input();
+        let (shortcuts, mut actions) = (self.input(), Actions::new());
         self.draw(ui, &mut actions);
+        // What was typed in the same frame must be in the graph before it is saved, run or undone.
+        actions.extend(shortcuts);
         if !actions.is_empty() {
             self.context.request_repaint();
         }
@@ -179,7 +181,7 @@ impl Designer {
         if self.dialog.is_some() {
             return actions;
         }
-        actions.extend(Command::pressed(context).map(Action::from));
+        actions.extend(std::iter::from_fn(|| Command::pressed(context)).map(Action::from));
         let is_typing = context.text_edit_focused()
             || context.plugin::<egui::text_selection::LabelSelectionState>().lock().has_selection();
         context.input(|input| {

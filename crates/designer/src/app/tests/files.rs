@@ -75,3 +75,15 @@ fn a_graph_that_is_saved_elsewhere_still_reads_its_files() {
     assert!(user.read("copies/copy.ron").contains("orders.csv"));
     assert_eq!(user.column("id").len(), 4);
 }
+
+#[test]
+fn a_key_in_the_same_frame_as_the_shortcut_is_saved() {
+    let mut user = User::with_steps(&[READ, PRICE]);
+    user.select("priced");
+    user.fill("Columns value 1", "quantity * 7");
+    let save =
+        Event::Key { key: Key::S, physical_key: None, pressed: true, repeat: false, modifiers: Modifiers::COMMAND };
+    user.harness.input_mut().events.extend([Event::Text("5".to_owned()), save]);
+    user.settle();
+    assert!(user.read("graph.ron").contains("quantity * 75"));
+}
