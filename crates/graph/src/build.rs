@@ -72,7 +72,9 @@ impl Built {
         step.outputs.iter().find(|(name, _)| *name == wire.port).map(|(_, port)| *port).ok_or_else(|| {
             let output =
                 if wire.port.is_empty() { "main output".to_owned() } else { format!("output `{}`", wire.port) };
+            let reason = step.id.and_then(|id| self.logical.step(id).why_no_rejected.clone());
             let hint = match others().count() {
+                _ if let Some(reason) = reason.filter(|_| wire.port == "rejected") => reason,
                 0 if step.outputs.is_empty() => "read from the step before it".to_owned(),
                 0 => format!("it has only its main one, `{}`", wire.step),
                 _ => format!("it has {}", words::list(others())),
@@ -185,7 +187,7 @@ impl Builder<'_> {
             max_rejected: entry.max_rejected,
             filters: kind.is_some_and(|kind| kind.filters),
             inputs: inputs.iter().flatten().copied().collect(),
-            outputs: Vec::new(),
+            ..StepInfo::default()
         });
         let outputs = match (known, kind) {
             (Some(known), _) => Some(

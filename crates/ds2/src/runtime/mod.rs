@@ -177,6 +177,7 @@ impl<'a> Running<'a> {
         let compiled = self.compiled;
         let index = (site as usize - self.sites.cast::<Site>() as usize) / size_of::<Site>();
         let Some(origin) = compiled.sites[index].origin.filter(|_| problem.kind != Kind::Cancelled) else {
+            self.failed_row = self.machine().readers.first().and_then(|reader| reader.unreadable_row);
             return Err(problem);
         };
         let (source, span) = &compiled.program.origins[origin];

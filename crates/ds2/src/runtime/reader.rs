@@ -33,6 +33,8 @@ pub(crate) struct Reader<'a> {
     looks_ahead: bool,
     current: Option<Rows>,
     rows_before: u64,
+    /// After a failure, the index of the row whose value could not be read, unless the rows have been sorted.
+    pub unreadable_row: Option<u64>,
     /// What the feeds point into.
     buffers: Vec<Buffer>,
     converted: Vec<ArrayRef>,
@@ -57,6 +59,7 @@ impl<'a> Reader<'a> {
             looks_ahead,
             current: None,
             rows_before: 0,
+            unreadable_row: None,
             buffers,
             converted,
         }
@@ -117,11 +120,15 @@ impl<'a> Reader<'a> {
         for (index, feed) in feeds() {
             buffers[index] = Buffer::from_vec::<u8>(match *feed {
                 Feed::Column(ref name, of) => {
-                    buffers[index] =
-                        load_column(column(&rows.batch, name)?, of, &mut converted).map_err(|mut error| {
-                            error.message = format!("the column `{name}` cannot be read as {of}: {}", error.message);
-                            Diagnostic::data(&error.message)
-                        })?;
+                    let values = column(&rows.batch, name)?;
+                    buffers[index] = load_column(values, of, &mut converted).map_err(|error| {
+                        let is_bad = |row: &usize| load_column(&values.slice(*row, 1), of, &mut Vec::new()).is_err();
+                        let start =
+                            self.rows_before + self.current.as_ref().map_or(0, |rows| rows.batch.num_rows()) as u64;
+                        let row = (0..count).find(is_bad).filter(|_| self.input.by.is_empty());
+                        self.unreadable_row = row.map(|row| start + row as u64);
+                        Diagnostic::data(format!("the column `{name}` cannot be read as {of}: {}", error.message))
+                    })?;
                     continue;
                 }
                 Feed::First(level) => flags(&changes[..count], level),

@@ -68,6 +68,8 @@ pub struct StepInfo {
     /// Why it gets one task, if the user asked for that.
     pub force_coalesced: Option<String>,
     pub max_rejected: Option<u64>,
+    /// Why it has no `rejected` output, if others of its kind do.
+    pub why_no_rejected: Option<String>,
     /// Whether the rows of its first input that do not reach its main output were left out on purpose.
     pub filters: bool,
     pub inputs: Vec<Port>,
@@ -93,6 +95,10 @@ impl Logical {
     pub fn add_step(&mut self, step: StepInfo) -> StepId {
         self.steps.push(step);
         StepId(self.steps.len() - 1)
+    }
+
+    pub fn step(&self, step: StepId) -> &StepInfo {
+        &self.steps[step.0]
     }
 
     pub fn step_mut(&mut self, step: StepId) -> &mut StepInfo {

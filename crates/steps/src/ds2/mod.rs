@@ -18,7 +18,7 @@ use indexmap::IndexMap;
 use penstock_base::{Diagnostic, Ds2Code, Result, words};
 use penstock_ds2::library::Context;
 use penstock_ds2::syntax::ast::{Block, BlockKind, Item, TableName};
-use penstock_ds2::{Catalog, Definitions, Destination};
+use penstock_ds2::{Catalog, Checked, Definitions, Destination, State};
 use penstock_plan::Port;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -98,6 +98,8 @@ impl Ds2 {
             if block.kind == BlockKind::Data {
                 let ports = add_block(context, &checked, &library, &|name| tables[&port_key(name)])?;
                 rejected.extend(ports.rejected);
+                context.logical.step_mut(context.step).why_no_rejected =
+                    Some(why_no_rejected(&checked, rejected.len()));
                 for (destination, port) in ports.outputs {
                     let name = if let Destination::Table { name, .. } = destination { name } else { main_table(block) };
                     tables.insert(port_key(&name), port);
@@ -118,6 +120,16 @@ impl Ds2 {
         outputs.sort_by_key(|_, (name, _)| !name.is_empty());
         Ok(Outputs(outputs.into_values().collect()))
     }
+}
+
+/// `candidates` is how many of the step's blocks could set rows aside.
+fn why_no_rejected(last: &Checked, candidates: usize) -> String {
+    let reason = match &last.state {
+        _ if candidates > 1 => "several of its blocks do",
+        State::Carried(reason) => reason,
+        _ => "it has a BY",
+    };
+    format!("rows can be rejected only where exactly one block takes them one by one, but {reason}")
 }
 
 /// A step has no libraries, so `work.in` and score code's `sasep.in` are both `in`.

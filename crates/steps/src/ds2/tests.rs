@@ -137,3 +137,11 @@ fn groups_are_of_the_values_that_the_program_sees() {
     let unchanged = json!([[""], [null], ["a "], ["a"], ["a  "], ["ab"]]);
     assert_eq!(rows("data out; keep s; method run(); set in; by s; end; enddata;", &[&keys]), unchanged);
 }
+
+#[test]
+fn a_value_that_cannot_be_read_names_its_row() {
+    let numbers = table("n integer", (0..9).map(|n| json!([if n == 7 { i64::MIN } else { n }])).collect());
+    let code = json!({"code": "data out; method run(); set in; n = n + 1; end; enddata;"});
+    let headline = run("Ds2", code, &[&numbers]).unwrap_err().headline();
+    assert!(headline.starts_with("step `step`, row 8: the column `n` cannot be read as bigint"), "{headline}");
+}
