@@ -25,7 +25,7 @@ pub fn sorted_by(builder: &mut Builder, input: &Input, rows: &Stream, cuts: Cuts
         let column = rows.schema.field(index).data_type();
         if let Some(of) = KeyRule::key_type(column).filter(|_| originals[index] == index) {
             (fields[index], originals[index]) = (columns::field(name, of), fields.len());
-            fields.push(columns::field(&format!("\0{name}"), column.clone()));
+            fields.push(columns::field(format!("\0{name}"), column.clone()));
             rules.push((index, rule));
         }
     }
