@@ -110,3 +110,11 @@ fn rejecting_every_row_or_too_many_fails_the_run() {
     assert!(allowing(3).is_ok());
     assert!(allowing(2).unwrap_err().starts_with("step `q`: more than 2 rows rejected"));
 }
+
+#[test]
+fn ds2_code_with_state_says_why_it_rejects_no_rows() {
+    let counting = r#"q < a: Ds2(code: "data out; dcl double total; method run(); set in; total + n; end; enddata;")"#;
+    let folder = zeros_at(&[]).with_graph(&[READ, counting, r#"bad < q:rejected: Write(path: "bad.csv")"#]);
+    let message = folder.runner("check g.ron").errors;
+    assert!(message.contains("but `total` keeps its value from row to row"), "{message}");
+}
