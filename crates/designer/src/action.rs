@@ -30,6 +30,8 @@ pub enum Action {
         attach: Attach,
     },
     Paste(String),
+    /// Lets this step guess its types again.
+    Unpin(String),
     /// Opens graphs, and adds a Read for each other file.
     Open {
         paths: Vec<PathBuf>,
@@ -72,6 +74,7 @@ pub enum FilePurpose {
     },
     /// A path among a step's settings, at this JSON pointer.
     Setting {
+        tab: TabId,
         step: String,
         pointer: String,
         writes: bool,

@@ -88,8 +88,11 @@ impl Command {
     /// are left to it.
     pub fn pressed(context: &Context) -> Option<Self> {
         let is_typing = context.text_edit_focused();
+        let undoes_itself = !crate::code::has_keyboard(context);
         let is_for_text = |command: Self, keys: KeyboardShortcut| {
-            command == Self::SelectAll || !keys.modifiers.command && keys.logical_key != Key::F5
+            command == Self::SelectAll
+                || undoes_itself && matches!(command, Self::Undo | Self::Redo)
+                || !keys.modifiers.command && keys.logical_key != Key::F5
         };
         let aliases = [
             (Self::Redo, KeyboardShortcut::new(COMMAND, Key::Y)),

@@ -140,6 +140,15 @@ impl<K: PartialEq, T: Send + 'static> Derived<K, T> {
         self.value.as_ref()
     }
 
+    /// Like [`Self::get`], but never the value of an earlier key.
+    pub fn current<W>(&mut self, jobs: &Jobs, key: K, prepare: impl FnOnce() -> W) -> Option<&Result<T>>
+    where
+        W: FnOnce(&Cancel) -> Result<T> + Send + 'static,
+    {
+        self.get(jobs, key, prepare);
+        self.value.as_ref().filter(|_| !self.is_working())
+    }
+
     pub fn is_working(&self) -> bool {
         self.job.is_some()
     }

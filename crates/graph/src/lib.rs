@@ -14,4 +14,4 @@ pub use document::{Document, kind_shape};
 pub use model::{Graph, Mode, Note, StepEntry, StepSettings, Wire};
 pub use params::{Arguments, Param, Params};
 pub use project::{Configuration, Project, setting_text};
-pub use substitute::Language;
+pub use substitute::{Language, as_setting};

@@ -173,6 +173,11 @@ fn literal(column_type: ColumnType, value: &str, language: Language) -> String {
     format!(" {literal} ")
 }
 
+/// `text` as a setting spells it, so that no part of it is taken for a parameter.
+pub fn as_setting(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

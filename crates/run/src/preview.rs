@@ -9,7 +9,7 @@ use penstock_graph::{Document, Graph, StepEntry, StepSettings, Wire};
 pub fn data_file_graph(path: &Path) -> Result<Document> {
     let absolute = std::path::absolute(path).map_err(|error| Diagnostic::io("find", path, error))?;
     let mut read = StepSettings::new("Read");
-    read.settings["path"] = absolute.to_string_lossy().replace("${", "$${").into();
+    read.settings["path"] = penstock_graph::as_setting(&absolute.to_string_lossy()).into();
     Document::new("preview", &Graph { steps: vec![StepEntry::new("read", read)], ..Graph::default() })
 }
 

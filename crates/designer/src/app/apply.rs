@@ -20,6 +20,7 @@ impl Designer {
     /// Tells the user if it cannot be done.
     pub(super) fn apply(&mut self, action: Action) {
         if let Err(error) = self.try_apply(action) {
+            self.is_quitting = false;
             self.toasts.tell(error);
         }
     }
@@ -59,13 +60,14 @@ impl Designer {
 
 impl OpenGraph {
     fn apply(&mut self, action: Action, typed_in: Option<egui::Id>, pointer: Option<Pos2>) -> Result<()> {
-        let Self { tab, canvas, panels } = self;
+        let Self { tab, canvas, panels, .. } = self;
         match action {
             Action::Edit(edit @ Edit::Add { .. }) => self.add(edit)?,
             Action::Edit(edit) => {
                 let typed_in = typed_in.filter(|_| !edit.disturbs_layout());
                 tab.edit(edit, typed_in)?;
             }
+            Action::Unpin(step) => tab.unpin(step),
             Action::Select(selection) => tab.select(selection),
             Action::Reveal(step) => {
                 if let Some(corner) = tab.positions.get(&step) {

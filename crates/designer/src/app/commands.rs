@@ -47,6 +47,12 @@ impl Designer {
         if !self.is_enabled(command) {
             return Ok(());
         }
+        if let Some(OpenGraph { tab, postponed, .. }) = self.current()
+            && !is_ready_for(tab, command)
+        {
+            postponed.extend((!postponed.contains(&command)).then_some(command));
+            return Ok(());
+        }
         match command {
             Command::New => self.new_graph()?,
             Command::Open => self.choose_file(FilePurpose::OpenGraph),
@@ -65,12 +71,24 @@ impl Designer {
         Ok(())
     }
 
+    /// Does the commands that were waiting for their graph, as far as it is ready.
+    pub(super) fn resume_commands(&mut self) {
+        for index in 0..self.open.len() {
+            let OpenGraph { tab, postponed, .. } = &mut self.open[index];
+            let ready: Vec<_> = postponed.extract_if(.., |command| is_ready_for(tab, *command)).collect();
+            for command in ready {
+                self.active = index;
+                self.apply(command.into());
+            }
+        }
+    }
+
     /// Those that need a graph to be open.
     fn graph_command(&mut self, command: Command) -> Result<()> {
         let (context, is_in_grid, history) = (self.context.clone(), self.is_in_grid(), self.history());
         let open = &mut self.open[self.active];
         let next_place = open.next_place(None);
-        let OpenGraph { tab, canvas, panels } = open;
+        let OpenGraph { tab, canvas, panels, .. } = open;
         let (id, steps, spot) = (tab.id, tab.selection.steps.clone(), canvas.spot(context.pointer_hover_pos()));
         let all_selected = |holds: fn(&penstock_graph::StepEntry) -> bool| {
             steps.iter().filter_map(|name| tab.graph().step(name)).all(holds)
@@ -80,7 +98,7 @@ impl Designer {
             Command::SaveAs => self.choose_file(FilePurpose::SaveGraph { tab: id, close: false }),
             Command::Close => self.close(id),
             Command::Undo | Command::Redo => {
-                tab.undo(command == Command::Undo);
+                tab.undo(command == Command::Undo)?;
                 code::forget_draft(&context);
             }
             Command::Copy if is_in_grid => context.copy_text(panels.data.grid.copied(false)?),
@@ -128,7 +146,7 @@ impl Designer {
                 )?;
                 let added = tab.graph().notes.last().map_or(spot, |note| placement::point(note.at));
                 canvas.move_camera(Camera::Show(egui::Rect::from_min_size(added, STRIDE)));
-                widgets::focus_when_shown(&context, inspector::first_field());
+                widgets::focus_when_shown(&context, inspector::note_field(id, tab.graph().notes.len() - 1));
             }
             Command::SwitchOff => {
                 tab.edit(Edit::SetOff { off: !all_selected(|entry| entry.off), steps: steps.clone() }, None)?
@@ -184,6 +202,16 @@ impl Designer {
         self.context.set_theme(theme);
         self.preferences.theme = theme;
         self.disk.keep_preferences(&self.preferences);
+    }
+}
+
+/// A graph is never saved or run with a column half renamed, nor a test recorded from an earlier graph's rows.
+fn is_ready_for(tab: &mut Tab, command: Command) -> bool {
+    use Command::*;
+    match command {
+        Save | SaveAs | Run | RunWithParameters | RunTests | CompareEngines => tab.settle_renames(),
+        RecordTest => tab.settle_renames() && !tab.is_checking(),
+        _ => true,
     }
 }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use egui::ThemePreference;
 use indexmap::IndexMap;
+use penstock_base::Diagnostic;
 use penstock_formats::staging;
 use penstock_graph::Document;
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,7 @@ pub struct Disk {
     own_folder: Option<PathBuf>,
     requests: Option<mpsc::Sender<Request>>,
     changes: mpsc::Receiver<PathBuf>,
+    failures: mpsc::Receiver<Diagnostic>,
     thread: Option<JoinHandle<()>>,
     /// What the thread was last told.
     watched: Vec<PathBuf>,
@@ -57,12 +59,15 @@ pub struct Disk {
 pub struct Orphans {
     pub graphs: Vec<(GraphFile, Document)>,
     pub files: Vec<PathBuf>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 enum Request {
     Watch(Vec<PathBuf>),
     /// Without contents, the file is removed.
     Write(PathBuf, Option<Vec<u8>>),
+    /// Removes these files once all writes have succeeded.
+    Release(Vec<PathBuf>),
 }
 
 impl Disk {
@@ -72,13 +77,15 @@ impl Disk {
             .as_ref()
             .map(|folder| folder.join("recovery").join(format!("{since_1970}-{}", std::process::id())));
         let ((requests, inbox), (outbox, changes)) = (mpsc::channel(), mpsc::channel());
+        let (complaints, failures) = mpsc::channel();
         let (folder, jobs) = (own_folder.clone(), jobs.clone());
-        let thread = Some(std::thread::spawn(move || serve(folder.as_deref(), &inbox, &outbox, &jobs)));
+        let thread = Some(std::thread::spawn(move || serve(folder.as_deref(), &inbox, &outbox, &complaints, &jobs)));
         Self {
             state_folder,
             own_folder,
             requests: Some(requests),
             changes,
+            failures,
             thread,
             watched: Vec::new(),
             kept: HashMap::new(),
@@ -125,9 +132,15 @@ impl Disk {
             }
             self.kept.insert(tab.id, text);
         }
-        let spent =
-            settled.keys().map(|id| folder.join(format!("{}.json", id.0))).chain(std::mem::take(&mut self.adopted));
-        spent.for_each(|file| self.send(Request::Write(file, None)));
+        settled.keys().for_each(|id| self.send(Request::Write(folder.join(format!("{}.json", id.0)), None)));
+        if !self.adopted.is_empty() {
+            let adopted = std::mem::take(&mut self.adopted);
+            self.send(Request::Release(adopted));
+        }
+    }
+
+    pub fn failures(&self) -> Vec<Diagnostic> {
+        self.failures.try_iter().collect()
     }
 
     pub fn changed_files(&self) -> Vec<PathBuf> {
@@ -151,11 +164,23 @@ impl Disk {
                 let Some(_lock) = File::open(folder.join("lock")).ok().filter(|lock| lock.try_lock().is_ok()) else {
                     continue;
                 };
-                for (graph, file) in entries(&folder).into_iter().filter_map(|file| Some((recover(&file)?, file))) {
-                    orphans.graphs.push(graph);
-                    orphans.files.push(file);
+                let mut is_all_recovered = true;
+                for file in entries(&folder)
+                    .into_iter()
+                    .filter(|file| file.extension().is_some_and(|extension| extension == "json"))
+                {
+                    if let Some(graph) = recover(&file) {
+                        orphans.graphs.push(graph);
+                        orphans.files.push(file);
+                    } else {
+                        is_all_recovered = false;
+                        let message = format!("the unsaved work in {} cannot be recovered", file.display());
+                        orphans
+                            .warnings
+                            .push(Diagnostic::warning(message).hint("it is tried at each start, until you remove it"));
+                    }
                 }
-                orphans.files.push(folder.join("lock"));
+                orphans.files.extend(is_all_recovered.then(|| folder.join("lock")));
             }
             orphans
         }
@@ -187,8 +212,20 @@ fn recover(file: &Path) -> Option<(GraphFile, Document)> {
     Some((graph, document))
 }
 
-fn serve(own_folder: Option<&Path>, requests: &mpsc::Receiver<Request>, changes: &mpsc::Sender<PathBuf>, jobs: &Jobs) {
-    let lock = own_folder.and_then(|folder| claim(folder).ok());
+fn serve(
+    own_folder: Option<&Path>,
+    requests: &mpsc::Receiver<Request>,
+    changes: &mpsc::Sender<PathBuf>,
+    failures: &mpsc::Sender<Diagnostic>,
+    jobs: &Jobs,
+) {
+    let complain = |error: Diagnostic| {
+        _ = failures.send(error.hint("unsaved work may not outlive a crash, so save it"));
+        jobs.wake();
+    };
+    let lock = own_folder
+        .and_then(|folder| claim(folder).map_err(|error| complain(Diagnostic::io("write", folder, error))).ok());
+    let (mut released, mut has_complained) = (Vec::new(), false);
     let stamp = |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
     let (mut stamps, mut writes, mut due) = (HashMap::new(), IndexMap::new(), Instant::now() + POLL_INTERVAL);
     loop {
@@ -203,18 +240,27 @@ fn serve(own_folder: Option<&Path>, requests: &mpsc::Receiver<Request>, changes:
                     .collect()
             }
             Ok(Request::Write(path, contents)) => _ = writes.insert(path, contents),
+            Ok(Request::Release(files)) => released.extend(files),
             Err(_) => {}
         }
         if !is_last && Instant::now() < due {
             continue;
         }
-        for (path, contents) in writes.drain(..) {
-            match contents {
-                Some(contents) => _ = staging::write_file(&path, &contents),
-                // Its folder goes too, if that leaves it empty.
-                None => _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(path.with_file_name(""))),
+        // A write that fails is tried again, and reported once.
+        let mut failure = None;
+        writes.retain(|path: &PathBuf, contents: &mut Option<Vec<u8>>| match contents {
+            Some(contents) => staging::write_file(path, contents).map_err(|error| failure = Some(error)).is_err(),
+            None => {
+                remove(path);
+                false
             }
+        });
+        match failure {
+            Some(error) if !has_complained => complain(error),
+            Some(_) => {}
+            None => released.drain(..).for_each(|file: PathBuf| remove(&file)),
         }
+        has_complained = !writes.is_empty();
         if is_last {
             break;
         }
@@ -233,6 +279,11 @@ fn serve(own_folder: Option<&Path>, requests: &mpsc::Receiver<Request>, changes:
     }
 }
 
+/// Its folder goes too, if that leaves it empty.
+fn remove(file: &Path) {
+    _ = fs::remove_file(file).and_then(|()| fs::remove_dir(file.with_file_name("")));
+}
+
 fn claim(folder: &Path) -> std::io::Result<File> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
@@ -240,4 +291,22 @@ fn claim(folder: &Path) -> std::io::Result<File> {
     builder.recursive(true).create(folder)?;
     let lock = File::create(folder.join("lock"))?;
     lock.lock().map(|()| lock)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn recovered_work_stays_until_its_new_copy_is_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let orphan = folder.path().join("0.json");
+        fs::write(&orphan, "work").unwrap();
+        let ((requests, inbox), (complaints, failures)) = (mpsc::channel(), mpsc::channel());
+        requests.send(Request::Write(orphan.join("below a file.json"), Some(Vec::new()))).unwrap();
+        requests.send(Request::Release(vec![orphan.clone()])).unwrap();
+        drop(requests);
+        serve(None, &inbox, &mpsc::channel().0, &complaints, &Jobs::new(&egui::Context::default()));
+        assert_eq!((orphan.exists(), failures.try_iter().count()), (true, 1));
+    }
 }

@@ -49,7 +49,8 @@ impl Designer {
         for outcome in outcomes {
             match outcome {
                 Ok(Outcome::Opened(file, document)) => self.add_tab(file, document),
-                Ok(Outcome::Recovered(Orphans { graphs, files })) => {
+                Ok(Outcome::Recovered(Orphans { graphs, files, warnings })) => {
+                    warnings.into_iter().for_each(|warning| self.toasts.tell(warning));
                     self.disk.adopt(files);
                     if !graphs.is_empty() {
                         let count = words::count(graphs.len() as u64, "graph");
@@ -85,7 +86,12 @@ impl Designer {
         if known.is_none() {
             file.path.iter().filter(|_| !file.saved_text.is_empty()).for_each(|path| self.remember(path));
             let tab = Tab::new(file, document, &self.host.engines, &self.jobs);
-            self.open.push(OpenGraph { tab, canvas: Default::default(), panels: Default::default() });
+            self.open.push(OpenGraph {
+                tab,
+                canvas: Default::default(),
+                panels: Default::default(),
+                postponed: Vec::new(),
+            });
         }
     }
 
@@ -227,8 +233,9 @@ impl Designer {
                 self.open[index].tab.file.closes_when_saved = close;
                 self.open[index].tab.save_as(path, may_replace)
             }
-            FilePurpose::Setting { step, pointer, .. } => {
-                let Some(OpenGraph { tab, .. }) = self.current() else { return Ok(()) };
+            FilePurpose::Setting { tab, step, pointer, .. } => {
+                let Some(index) = self.index_of(tab) else { return Ok(()) };
+                let tab = &mut self.open[index].tab;
                 let mut settings = tab.graph().find_step(&step)?.step.settings.clone();
                 let (name, spelled) = (pointer.split('/').nth(1).unwrap_or_default(), tab.file.spell(&path).into());
                 let value = match settings.pointer_mut(&pointer) {

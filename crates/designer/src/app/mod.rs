@@ -63,6 +63,8 @@ struct OpenGraph {
     tab: Tab,
     canvas: Canvas,
     panels: Panels,
+    /// Commands that wait for the tab's background work.
+    postponed: Vec<Command>,
 }
 
 impl Designer {
@@ -129,17 +131,23 @@ impl Designer {
     /// Takes in what background work has found.
     fn poll(&mut self) {
         let (focus, changed) = (self.typing_in(), self.disk.changed_files());
-        let (mut news, mut saved) = (Vec::new(), Vec::new());
+        let (mut news, mut saved) = (self.disk.failures(), Vec::new());
         for OpenGraph { tab, panels, .. } in &mut self.open {
             if tab.file.path.as_ref().is_some_and(|path| changed.contains(path)) {
                 tab.reread();
             }
-            if tab.analysis.files.iter().any(|path| changed.contains(path)) {
+            if tab.analysis.project_file.as_ref().is_some_and(|path| changed.contains(path)) {
                 tab.refresh();
+            } else if tab.analysis.files.iter().any(|path| changed.contains(path)) {
+                tab.check();
             }
             tab.poll(focus, &mut news);
             tab.trials.poll();
-            saved.extend(tab.poll_file(&mut news).then_some(tab.id));
+            match tab.poll_file(&mut news) {
+                Some(true) => saved.push(tab.id),
+                Some(false) => self.is_quitting = false,
+                None => {}
+            }
             match tab.run.as_mut().and_then(|run| run.poll()) {
                 Some(report) if report.status == Status::Succeeded => {
                     self.toasts.celebrate(format!("Finished in {}", text::duration(report.seconds)))
@@ -165,6 +173,7 @@ impl Designer {
         news.into_iter().for_each(|message| self.toasts.tell(message));
         saved.into_iter().for_each(|tab| self.note_saved(tab));
         self.poll_errands();
+        self.resume_commands();
     }
 
     fn typing_in(&self) -> Option<egui::Id> {
@@ -207,7 +216,7 @@ impl Designer {
         let mut stage = ui.available_rect_before_wrap();
         match self.open.get_mut(self.active) {
             None => _ = CentralPanel::no_frame().show(ui, |ui| welcome::ui(ui, &self.preferences.recent, actions)),
-            Some(OpenGraph { tab, canvas, panels }) => {
+            Some(OpenGraph { tab, canvas, panels, .. }) => {
                 if tab.file.conflict.is_some() {
                     Panel::top("conflict").frame(plain).show(ui, |ui| dialogs::conflict_banner(ui, tab, actions));
                 }

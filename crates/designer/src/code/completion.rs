@@ -42,9 +42,9 @@ pub fn complete(
         label: field.name().clone(),
         detail: types::name(field.data_type()),
         description: "",
-        insertion: language
-            .map_or_else(|| field.name().clone(), |language| quote(field.name(), language))
-            .replace("${", "$${"),
+        insertion: penstock_graph::as_setting(
+            &language.map_or_else(|| field.name().clone(), |language| quote(field.name(), language)),
+        ),
     };
     let mut candidates: Vec<Candidate> =
         columns.iter().filter(|field| field.name().to_lowercase().contains(&typed)).map(column).collect();

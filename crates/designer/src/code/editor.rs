@@ -52,6 +52,17 @@ pub fn forget_draft(context: &Context) {
     context.data_mut(|data| data.remove_by_type::<Draft>());
 }
 
+/// The editor that last had the keyboard.
+#[derive(Clone, PartialEq)]
+struct Focused(Id);
+
+/// Whether the field that is typed in is an [`Editor`], and not one that keeps its text to itself, such as a search.
+pub fn has_keyboard(context: &Context) -> bool {
+    context
+        .memory(|memory| memory.focused())
+        .is_some_and(|id| context.data(|data| data.get_temp(Id::NULL)) == Some(Focused(id)))
+}
+
 impl<'a> Editor<'a> {
     pub fn new(id: Id, label: &'a str, width: f32) -> Self {
         Self { id, label, hint: "", language: None, columns: &[], problem: None, width, rows: 1 }
@@ -88,6 +99,9 @@ impl<'a> Editor<'a> {
         let is_picking = self.offer_completions(ui, &mut draft, &output, &mut is_changed);
         self.underline(ui, &draft.text, &output);
 
+        if response.has_focus() {
+            ui.data_mut(|data| _ = data.insert_temp(Id::NULL, Focused(self.id)));
+        }
         let changed = is_changed.then(|| draft.text.clone());
         let stays = response.has_focus() || is_picking;
         draft.is_changed |= is_changed;

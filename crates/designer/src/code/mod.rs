@@ -5,7 +5,7 @@ mod editor;
 
 use std::ops::Range;
 
-pub use editor::{Edited, Editor, forget_draft};
+pub use editor::{Edited, Editor, forget_draft, has_keyboard};
 pub use penstock_graph::Language;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,16 +98,25 @@ pub fn rename(code: &str, language: Language, old: &str, new: &str) -> String {
     renamed
 }
 
-/// In a query, where the name follows `from` or `join`, or stands before a column.
-pub fn rename_table(query: &str, old: &str, new: &str) -> String {
+/// Whether `name` stands in the code where it could be a column or a keyword, which [`rename`] leaves alone.
+pub fn has_as_keyword(code: &str, language: Language, name: &str) -> bool {
+    pieces(code, language)
+        .into_iter()
+        .any(|(span, class)| class == Class::Keyword && code[span].eq_ignore_ascii_case(name))
+}
+
+/// In a query, where an old name follows `from` or `join`, or stands before a column.
+pub fn rename_tables(query: &str, old_and_new: &[(String, String)]) -> String {
     let (mut renamed, names) = (query.to_owned(), names(query, Language::Sql));
     let introduces = |word: &Mention, name: &Mention| {
         ["from", "join"].contains(&&*word.name.to_lowercase())
             && query[word.span.end..name.span.start].trim().is_empty()
     };
     let is_query = names.first().is_some_and(|first| ["select", "with"].contains(&&*first.name.to_lowercase()));
-    for pair in names.windows(2).rev().filter(|pair| is_query && pair[1].name.to_lowercase() == old.to_lowercase()) {
-        if introduces(&pair[0], &pair[1]) || query[pair[1].span.end..].starts_with('.') {
+    for pair in names.windows(2).rev().filter(|_| is_query) {
+        if let Some((_, new)) = old_and_new.iter().find(|(old, _)| pair[1].name.to_lowercase() == old.to_lowercase())
+            && (introduces(&pair[0], &pair[1]) || query[pair[1].span.end..].starts_with('.'))
+        {
             renamed.replace_range(pair[1].span.clone(), &quote(new, Language::Sql));
         }
     }
@@ -143,8 +152,10 @@ mod tests {
 
     #[test]
     fn renaming_a_table_leaves_a_column_of_that_name_alone() {
-        let renamed =
-            rename_table("select orders, orders.id from orders join towns using (id)", "orders", "sold items");
+        let renamed = rename_tables(
+            "select orders, orders.id from orders join towns using (id)",
+            &[("orders".into(), "sold items".into())],
+        );
         assert_eq!(renamed, "select orders, `sold items`.id from `sold items` join towns using (id)");
     }
 

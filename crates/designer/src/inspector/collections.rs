@@ -173,7 +173,7 @@ impl Form<'_> {
     fn table(&mut self, ui: &mut Ui, spot: &Spot, value: &Value) -> Option<Value> {
         let old = value.as_array().map_or(&[][..], Vec::as_slice);
         let columns = self.root["columns"].as_object().cloned().unwrap_or_default();
-        let width = old.iter().filter_map(Value::as_array).map(Vec::len).fold(columns.len(), usize::max);
+        let width = old.iter().map(|row| cells_of(row).len()).fold(columns.len(), usize::max);
         let parse = |column: usize, typed: &str| {
             if columns.values().nth(column).is_some_and(|kind| kind == "text") && !typed.is_empty() {
                 typed.into()
@@ -194,7 +194,9 @@ impl Form<'_> {
                 for line in lines {
                     ui.horizontal(|ui| {
                         let Some(row) = line.checked_sub(1) else { return header(ui, columns.keys()) };
-                        for (column, cell) in (0..width).map(|column| (column, &old[row][column])) {
+                        for (column, cell) in
+                            (0..width).map(|column| (column, cells_of(&old[row]).get(column).unwrap_or(&Value::Null)))
+                        {
                             let id = self.id_of(spot).with((row, column));
                             let pasted = pasted_cells(ui, id).into_iter().enumerate().flat_map(|(down, cells)| {
                                 cells
@@ -202,7 +204,7 @@ impl Form<'_> {
                                     .enumerate()
                                     .map(move |(across, cell)| (row + down, column + across, cell))
                             });
-                            changes.extend(pasted.filter(|(_, column, _)| *column < width));
+                            changes.extend(pasted);
                             let shape =
                                 if parse(column, "0").is_string() { Shape::Text(TextKind::Plain) } else { Shape::Any };
                             let label = format!("Row {} column {}", row + 1, column + 1);
@@ -230,15 +232,26 @@ impl Form<'_> {
             return None;
         }
         let height = changes.iter().map(|(row, ..)| row + 1).fold(old.len() + usize::from(is_added), usize::max);
-        let mut rows: Vec<Vec<Value>> = (0..height)
-            .map(|row| {
-                (0..if is_fitted { columns.len() } else { width }).map(|column| value[row][column].clone()).collect()
-            })
-            .collect();
-        changes.into_iter().for_each(|(row, column, typed)| rows[row][column] = parse(column, &typed));
+        let resized = |row: &Value, width: usize| -> Value {
+            cells_of(row).iter().cloned().chain(std::iter::repeat(Value::Null)).take(width).collect()
+        };
+        let mut rows = old.to_vec();
+        rows.resize(height, resized(&Value::Null, columns.len()));
+        // Cells past the last column are kept, for the step to point out.
+        for (row, column, typed) in changes {
+            let width = cells_of(&rows[row]).len().max(columns.len()).max(column + 1);
+            rows[row] = resized(&rows[row], width);
+            rows[row][column] = parse(column, &typed);
+        }
+        rows.iter_mut().filter(|_| is_fitted).for_each(|row| *row = resized(row, columns.len()));
         removed.into_iter().for_each(|row| _ = rows.remove(row));
         Some(rows.into())
     }
+}
+
+/// A row that is no list is taken for its first cell.
+fn cells_of(row: &Value) -> &[Value] {
+    row.as_array().map_or(std::slice::from_ref(row), Vec::as_slice)
 }
 
 impl Shuffle {

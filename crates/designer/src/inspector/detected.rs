@@ -1,15 +1,19 @@
 //! What a step found out for itself, such as a file's separator and types, and pinning that into the graph.
 
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
 use arrow::array::AsArray;
 use arrow::datatypes::Float64Type;
 use egui::{Align, Frame, Label, Layout, RichText, Ui};
 use penstock_base::words;
+use penstock_formats::format::Format;
 use penstock_graph::StepEntry;
 use penstock_plan::Batches;
 use serde_json::{Map, Value};
 
 use super::form::scalar_text;
-use crate::action::Actions;
+use crate::action::{Action, Actions};
 use crate::look::widgets::{self, Emphasis};
 use crate::look::{icons, text, tokens};
 use crate::tab::{Edit, Extent, Tab};
@@ -25,31 +29,37 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
         .filter(|(_, value)| !scalar_text(value).is_empty() && *value != false)
         .collect();
     let has_types = !entry.step.settings["types"].is_null();
-    if found.is_empty() && !(has_types && step.is_sound) {
+    let is_text =
+        Format::of(Path::new(entry.step.settings["path"].as_str().unwrap_or_default())).is_none_or(Format::is_text);
+    if found.is_empty() && !(has_types && is_text && step.is_sound) {
         return;
     }
     let tokens = tokens(ui);
     Frame::new().fill(tokens.sunken).stroke(tokens.hairline()).corner_radius(8).inner_margin(10).show(ui, |ui| {
         ui.spacing_mut().item_spacing.y = 3.0;
+        // What is on show may be of another file.
+        if tab.is_checking() {
+            ui.disable();
+        }
         widgets::row(ui, |ui| {
             ui.label(text::strong(if found.is_empty() { "Types are pinned" } else { "Detected" }));
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-                let (icon, label, help, edit) = match found.is_empty() {
+                let (icon, label, help, action) = match found.is_empty() {
                     true => (
                         icons::PUSH_PIN_SLASH,
                         "Unpin",
-                        "Guess the types again in each file.",
-                        Edit::setting(&entry.name, "types", Value::Null),
+                        "Guess the types again in each file. Those that differ from the guess stay.",
+                        Action::Unpin(entry.name.clone()),
                     ),
                     false => (
                         icons::PUSH_PIN,
                         "Pin",
                         "Write these into the graph, so that tomorrow's file cannot change them.",
-                        Edit::Configure { step: entry.name.clone(), values: found.clone() },
+                        Edit::Configure { step: entry.name.clone(), values: found.clone() }.into(),
                     ),
                 };
                 if widgets::button(ui, Emphasis::Normal, icon, label).on_hover_text(help).clicked() {
-                    actions.push(edit.into());
+                    actions.push(action);
                 }
             });
         });
@@ -65,7 +75,7 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
     let rows = tab.previews.get(&tab.analysis, &entry.name, Extent::Sample).and_then(|preview| preview.output(""));
     let money = rows
         .filter(|_| has_types || found.contains_key("types"))
-        .map(|output| money_columns(&output.rows))
+        .map(|output| remembered_money_columns(ui, &output.rows))
         .unwrap_or_default();
     if !money.is_empty() {
         widgets::callout(ui, tokens.accent, |ui| {
@@ -74,12 +84,13 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
                 ui,
                 &format!(
                     "{} {verb} like money. As decimals, sums are exact to the cent.",
-                    words::list(money.iter().copied())
+                    words::list(money.iter().map(String::as_str))
                 ),
             );
-            if widgets::button(ui, Emphasis::Normal, icons::COINS, "Use exact decimals").clicked() {
+            if widgets::button(ui, Emphasis::Normal, icons::COINS, "Use exact decimals").clicked() && !tab.is_checking()
+            {
                 let mut types = entry.step.settings["types"].as_object().cloned().unwrap_or_default();
-                types.extend(money.iter().map(|name| ((*name).to_owned(), MONEY_TYPE.into())));
+                types.extend(money.iter().map(|name| (name.clone(), MONEY_TYPE.into())));
                 actions.push(Edit::setting(&entry.name, "types", types.into()).into());
             }
         });
@@ -108,8 +119,18 @@ fn described(value: &Value) -> String {
     }
 }
 
+fn remembered_money_columns(ui: &Ui, rows: &Arc<Batches>) -> Vec<String> {
+    ui.data_mut(|data| {
+        let (of, columns) = data.get_temp_mut_or_default::<(Weak<Batches>, Vec<String>)>(egui::Id::NULL);
+        if of.as_ptr() != Arc::as_ptr(rows) {
+            (*of, *columns) = (Arc::downgrade(rows), money_columns(rows));
+        }
+        columns.clone()
+    })
+}
+
 /// Floats that are all whole cents, where some need both places.
-fn money_columns(rows: &Batches) -> Vec<&str> {
+fn money_columns(rows: &Batches) -> Vec<String> {
     let is_money = |index: usize| {
         let values = || {
             rows.batches
@@ -126,6 +147,6 @@ fn money_columns(rows: &Batches) -> Vec<&str> {
         .iter()
         .enumerate()
         .filter(|(index, _)| is_money(*index))
-        .map(|(_, field)| field.name().as_str())
+        .map(|(_, field)| field.name().clone())
         .collect()
 }

@@ -1,7 +1,9 @@
 //! Forms that are derived from the shape of some settings. Each editor gives the new value if the user changed it, and a
 //! null for one that is taken away.
 
-use arrow::datatypes::FieldRef;
+use std::collections::HashSet;
+
+use arrow::datatypes::{FieldRef, Schema};
 use egui::{CursorIcon, Id, Label, Response, RichText, Sense, TextFormat, Ui};
 use penstock_base::{ColumnType, Diagnostic, types};
 use penstock_graph::ron::{Field, Shape, TextKind, Variant};
@@ -10,6 +12,7 @@ use serde_json::{Map, Value};
 use crate::code::{Edited, Editor, Language};
 use crate::look::widgets::{self, ListRow};
 use crate::look::{fonts, icons, text, tokens};
+use crate::tab::columns::split_column;
 
 /// What a button beside a field takes of its line.
 pub const BUTTON_WIDTH: f32 = 28.0;
@@ -86,7 +89,7 @@ impl<'a> Form<'a> {
                         ui.label(RichText::new("Required").small().color(tokens(ui).danger));
                     }
                 });
-                self.value(ui, &spot, &field.shape, shown)
+                self.value(ui, &spot, &field.shape, shown).or(nothing_switch(ui, field, value))
             };
             // A setting that is merely not filled in yet says so by being marked.
             let is_missing = |problem: &&&Diagnostic| {
@@ -159,12 +162,9 @@ impl<'a> Form<'a> {
 
     /// Each name once. A step without inputs speaks of its own columns.
     pub fn columns(&self, with_own: bool) -> Vec<FieldRef> {
-        let mut columns: Vec<FieldRef> = Vec::new();
-        for field in self.inputs.iter().chain(self.own.iter().filter(|_| with_own || self.inputs.is_empty())).flatten()
-        {
-            columns.extend((!columns.iter().any(|known| known.name() == field.name())).then(|| field.clone()));
-        }
-        columns
+        let all = self.inputs.iter().chain(self.own.iter().filter(|_| with_own || self.inputs.is_empty())).flatten();
+        let mut seen = HashSet::new();
+        all.filter(|field| seen.insert(field.name())).cloned().collect()
     }
 
     /// A step that takes columns from a table lists only those, and its keys are among them.
@@ -175,13 +175,12 @@ impl<'a> Form<'a> {
     pub fn text(&mut self, ui: &mut Ui, spot: &Spot, kind: TextKind, stored: &str) -> Edited {
         let width = ui.available_width();
         if let TextKind::Plain | TextKind::Sql | TextKind::Ds2 = kind {
-            let columns = self.columns(true);
             let (language, rows) = match kind {
                 TextKind::Sql => (Some(Language::Sql), if spot.path.len() == 1 { 2 } else { 1 }),
                 TextKind::Ds2 => (Some(Language::Ds2), 10),
                 _ => (None, 1),
             };
-            let columns = if language.is_some() { &columns[..] } else { &[] };
+            let columns = &if language.is_some() { self.columns(true) } else { Vec::new() };
             // A tab or a line break could not be seen or typed in a plain field.
             let stored = if language.is_none() && matches!(stored, "\t" | "\n") {
                 &stored.escape_default().to_string()
@@ -240,7 +239,7 @@ impl<'a> Form<'a> {
                     .show(ui)
                     .clicked()
                 {
-                    picked = Some(field.name().replace("${", "$${"));
+                    picked = Some(penstock_graph::as_setting(field.name()));
                 }
             }
         });
@@ -270,10 +269,7 @@ impl<'a> Form<'a> {
                 picked
             }
             Shape::Choice(variants) => self.choice(ui, spot, variants, value, true),
-            _ => {
-                let is_blank = |value: &Value| *value == "" || value.as_array().is_some_and(Vec::is_empty);
-                self.value(ui, spot, inner, value).map(|value| if is_blank(&value) { Value::Null } else { value })
-            }
+            _ => self.value(ui, spot, inner, value).map(|value| if is_blank(&value) { Value::Null } else { value }),
         }
     }
 
@@ -357,6 +353,20 @@ pub fn help(ui: &mut Ui, id: Id, help: &str) {
     }
 }
 
+fn is_blank(value: &Value) -> bool {
+    *value == "" || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// An empty field means the default, so a setting for which nothing means something else needs a switch.
+fn nothing_switch(ui: &mut Ui, field: &Field, value: &Value) -> Option<Value> {
+    let Shape::Optional(inner) = &field.shape else { return None };
+    let may_be_nothing = matches!(**inner, Shape::List(_)) || field.help.contains("or nothing");
+    let label = format!("No {}", text::title(&field.name).to_lowercase());
+    let is_shown = may_be_nothing && value.is_null() || is_blank(value);
+    (is_shown && widgets::switch_row(ui, &label, is_blank(value)).clicked())
+        .then(|| if value.is_null() { blank(inner) } else { Value::Null })
+}
+
 fn choice_text(ui: &Ui, label: &str, is_unset: bool) -> RichText {
     RichText::new(label).color(if is_unset { tokens(ui).text_faint } else { tokens(ui).text })
 }
@@ -375,11 +385,7 @@ fn type_menu(button: &Response, current: &str) -> Option<String> {
 
 /// `picked` in the place of the column that `text` begins with, so that words such as `desc` stay.
 fn with_column(text: &str, picked: &str, columns: &[FieldRef]) -> String {
-    let rests = columns
-        .iter()
-        .filter_map(|field| text.strip_prefix(field.name().as_str()))
-        .filter(|rest| rest.is_empty() || rest.starts_with(' '));
-    format!("{picked}{}", rests.min_by_key(|rest| rest.len()).unwrap_or(""))
+    format!("{picked}{}", split_column(text, &Schema::new(columns.to_vec())).map_or("", |(_, words)| words))
 }
 
 /// What a new item of this shape starts as.

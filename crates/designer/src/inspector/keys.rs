@@ -1,12 +1,13 @@
 //! Pickers for the two kinds of column list that say more than a name: sort keys and pairs of join keys.
 
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{FieldRef, Schema};
 use egui::Ui;
 use penstock_base::types;
 
 use super::form::{BUTTON_WIDTH, Form, Spot};
 use crate::look::icons;
 use crate::look::widgets::{self, ListRow};
+use crate::tab::columns::split_column;
 
 impl Form<'_> {
     /// A column with a button that turns its direction round. Other words, such as `nulls first`, are typed.
@@ -56,7 +57,7 @@ impl Form<'_> {
                             .show(ui)
                             .clicked()
                         {
-                            sides[index] = field.name().replace("${", "$${");
+                            sides[index] = penstock_graph::as_setting(field.name());
                         }
                     }
                 });
@@ -68,12 +69,8 @@ impl Form<'_> {
 
 /// Whether a key sorts the largest first, and the key that goes the other way.
 fn turned(key: &str, columns: &[FieldRef]) -> (bool, String) {
-    let rests = columns
-        .iter()
-        .filter_map(|field| key.strip_prefix(field.name().as_str()))
-        .filter(|rest| rest.is_empty() || rest.starts_with(' '));
-    let rest = rests
-        .min_by_key(|rest| rest.len())
+    let rest = split_column(key, &Schema::new(columns.to_vec()))
+        .map(|(_, words)| words)
         .unwrap_or_else(|| key.to_ascii_lowercase().rfind(" desc").map_or("", |at| &key[at..]));
     let is_descending = rest.split_whitespace().any(|word| word.eq_ignore_ascii_case("desc"));
     let others = rest.split_whitespace().filter(|word| !["asc", "desc"].contains(&&*word.to_lowercase()));

@@ -16,7 +16,7 @@ use crate::code::Editor;
 use crate::command::Command;
 use crate::look::widgets::{self, ListRow};
 use crate::look::{fonts, icons, text};
-use crate::tab::{Edit, Inlet, Selection, Tab};
+use crate::tab::{Edit, Inlet, Selection, Tab, TabId};
 
 pub use graph::run_settings;
 pub use step::focus_first_setting;
@@ -31,7 +31,7 @@ pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
             match (tab.selection.only_step().and_then(|name| tab.graph().step(name)), notes.first(), wire) {
                 (Some(entry), ..) => step::ui(ui, tab, entry, actions),
                 _ if steps.len() + notes.len() > 1 => several(ui, &tab.selection, actions),
-                (_, Some(&index), _) => note(ui, index, &tab.graph().notes[index], actions),
+                (_, Some(&index), _) => note(ui, tab.id, index, &tab.graph().notes[index], actions),
                 (.., Some(inlet)) => wire_ui(ui, tab, inlet, actions),
                 _ => graph::ui(ui, tab, actions),
             }
@@ -64,10 +64,10 @@ fn several(ui: &mut Ui, selection: &Selection, actions: &mut Actions) {
     commands(ui, &[AddFrame, SwitchOff, ForceCoalesce, Copy, Duplicate, Delete], actions);
 }
 
-fn note(ui: &mut Ui, index: usize, note: &Note, actions: &mut Actions) {
+fn note(ui: &mut Ui, tab: TabId, index: usize, note: &Note, actions: &mut Actions) {
     let (title, label, rows) = if note.size.is_some() { ("Frame", "Title", 1) } else { ("Note", "Text", 6) };
     heading(ui, title);
-    let editor = Editor { rows, hint: label, ..Editor::new(first_field(), label, ui.available_width()) };
+    let editor = Editor { rows, hint: label, ..Editor::new(note_field(tab, index), label, ui.available_width()) };
     if let Some(text) = editor.show(ui, &note.text).changed {
         actions.push(Edit::SetNote { index, note: Note { text, ..note.clone() } }.into());
     }
@@ -75,8 +75,8 @@ fn note(ui: &mut Ui, index: usize, note: &Note, actions: &mut Actions) {
 }
 
 /// The field of a note, which takes the keyboard when one is added.
-pub fn first_field() -> Id {
-    Id::new("note text")
+pub fn note_field(tab: TabId, index: usize) -> Id {
+    Id::new(("note text", tab, index))
 }
 
 fn wire_ui(ui: &mut Ui, tab: &Tab, inlet: &Inlet, actions: &mut Actions) {

@@ -20,7 +20,7 @@ const MOST_OPEN_SETTINGS: usize = 6;
 
 pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
     let id = Id::new((tab.id, &entry.name));
-    header(ui, entry);
+    header(ui, tab, entry);
     let shape = kind_shape(&entry.step.kind);
     let fields = shape.and_then(|kind| kind.payload.as_ref()).map_or(&[][..], Shape::fields);
     shape.iter().for_each(|kind| super::form::help(ui, id, &kind.help));
@@ -86,7 +86,12 @@ pub fn ui(ui: &mut Ui, tab: &Tab, entry: &StepEntry, actions: &mut Actions) {
     }
     if let Some(pointer) = form.browse {
         let writes = penstock_steps::kind(&entry.step.kind).is_some_and(|kind| kind.writes);
-        actions.push(Action::ChooseFile(FilePurpose::Setting { step: entry.name.clone(), pointer, writes }));
+        actions.push(Action::ChooseFile(FilePurpose::Setting {
+            tab: tab.id,
+            step: entry.name.clone(),
+            pointer,
+            writes,
+        }));
     }
     execution(ui, id, tab, entry, actions);
 }
@@ -131,31 +136,32 @@ struct Renaming {
     new: String,
 }
 
-fn name_field() -> Id {
-    Id::new("step name")
+fn name_field(tab: &Tab) -> Id {
+    Id::new(("step name", tab.id))
 }
 
 /// Takes the new name once its field is left, by when another step may be selected.
 pub fn finish_renaming(ui: &Ui, tab: &Tab, actions: &mut Actions) {
     let is_going_on = |typed: &Renaming| {
-        tab.selection.only_step() == Some(&typed.old) && ui.memory(|memory| memory.has_focus(name_field()))
+        tab.selection.only_step() == Some(&typed.old) && ui.memory(|memory| memory.has_focus(name_field(tab)))
     };
-    if let Some(Renaming { old, new }) = ui.data(|data| data.get_temp(name_field())).filter(|typed| !is_going_on(typed))
+    if let Some(Renaming { old, new }) =
+        ui.data(|data| data.get_temp(name_field(tab))).filter(|typed| !is_going_on(typed))
     {
-        ui.data_mut(|data| data.remove::<Renaming>(name_field()));
+        ui.data_mut(|data| data.remove::<Renaming>(name_field(tab)));
         let is_wanted = tab.graph().step(&old).is_some() && !ui.input(|input| input.key_pressed(egui::Key::Escape));
         actions.extend(is_wanted.then(|| Edit::Rename { old, new: new.trim().to_owned() }.into()));
     }
 }
 
-fn header(ui: &mut Ui, entry: &StepEntry) {
+fn header(ui: &mut Ui, tab: &Tab, entry: &StepEntry) {
     let tokens = tokens(ui);
     ui.horizontal(|ui| {
         let (icon, _) = ui.allocate_exact_size(Vec2::splat(38.0), Sense::hover());
         widgets::paint_step_icon(ui.painter(), icon, &entry.step.kind);
         ui.vertical(|ui| {
             ui.spacing_mut().item_spacing.y = 0.0;
-            let field = name_field();
+            let field = name_field(tab);
             let mut name =
                 ui.data(|data| data.get_temp::<Renaming>(field)).map_or_else(|| entry.name.clone(), |typed| typed.new);
             let is_hovered = ui.read_response(field).is_some_and(|response| response.hovered());

@@ -39,6 +39,7 @@ pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
     }
     super::page(ui, "tests", |ui| {
         let engines = tab.engines.iter().map(|engine| engine.name()).collect::<Vec<_>>().join(" and ");
+        dim_if_outdated(ui, trials.is_comparison_outdated && trials.comparison.is_some(), "the engines were compared");
         match &trials.comparison {
             None if trials.is_comparing() => verdict(ui, None, "Comparing engines…", &engines, |_| ()),
             None => {}
@@ -69,6 +70,7 @@ pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
                 report.errors.iter().for_each(|error| problems::entry(ui, error, actions));
             }
         }
+        dim_if_outdated(ui, trials.are_tests_outdated && has_tests, "the tests ran");
         if trials.is_testing() {
             ui.label(RichText::new("Running tests…").color(tokens.text_muted));
             ui.multiply_opacity(0.45);
@@ -79,6 +81,15 @@ pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
             None => {}
         }
     });
+}
+
+/// For what follows it.
+fn dim_if_outdated(ui: &mut Ui, is_outdated: bool, event: &str) {
+    ui.set_opacity(1.0);
+    if is_outdated {
+        ui.label(RichText::new(format!("The graph or its inputs changed after {event}.")).color(tokens(ui).warning));
+        ui.set_opacity(0.45);
+    }
 }
 
 fn verdict(ui: &mut Ui, is_good: Option<bool>, headline: &str, detail: &str, buttons: impl FnOnce(&mut Ui)) {

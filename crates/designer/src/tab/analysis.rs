@@ -1,5 +1,6 @@
 //! What is known of a graph without running it.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,8 +8,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use indexmap::IndexMap;
 use penstock_base::{Cancel, Diagnostic, Result};
+use penstock_formats::files;
 use penstock_graph::ron::TextKind;
-use penstock_graph::{Document, Params, Project, Wire};
+use penstock_graph::{Document, Params, Project, StepEntry, Wire};
 use penstock_plan::{Engine, StepPlan};
 use penstock_run::{Checked, Options, Session};
 use penstock_steps::Facts;
@@ -80,6 +82,15 @@ impl Setup {
             Err(error) => return Analysis { problems: vec![error], ..analysis },
         };
         let graph = &self.document.graph;
+        let (params, _) = Params::bind(&self.document, &session.arguments);
+        let mut stamps: HashMap<&str, Vec<(String, u64)>> = HashMap::new();
+        for entry in &graph.steps {
+            for path in input_paths(entry, &params) {
+                let stamp = stamp(Path::new(&path), &mut analysis.files);
+                stamps.entry(&entry.name).or_default().push((path, stamp));
+            }
+        }
+        forget_if_changed(facts, stamps.values().flatten());
         let Checked { mut built, plan } = session.check(&self.document, facts);
         let shared = serde_json::to_string(&(
             &session.arguments,
@@ -87,25 +98,18 @@ impl Setup {
             &graph.settings,
             &self.options.config,
             generation,
+            facts.scan_whole_files,
         ))
         .ok();
-        let (params, _) = Params::bind(&self.document, &session.arguments);
+
         for (name, step) in std::mem::take(&mut built.steps) {
             let Some(entry) = graph.step(&name) else { continue };
             let mut hasher = DefaultHasher::new();
-            (&shared, serde_json::to_string(entry).ok()).hash(&mut hasher);
+            (&shared, serde_json::to_string(entry).ok(), stamps.get(name.as_str())).hash(&mut hasher);
             entry
                 .from
                 .iter()
                 .for_each(|wire| analysis.steps.get(&wire.step).map(|source| source.fingerprint).hash(&mut hasher));
-            if penstock_steps::kind(&entry.step.kind).is_some_and(|kind| !kind.writes) {
-                let paths = settings::texts(&entry.step).into_iter().filter(|text| text.kind == TextKind::Path);
-                analysis.files.extend(
-                    paths
-                        .filter_map(|path| params.expand(&path.text, TextKind::Path).ok()?)
-                        .map(|path| watched(Path::new(&path))),
-                );
-            }
             let analysed = StepAnalysis {
                 is_sound: step.id.is_some(),
                 caption: step.caption,
@@ -127,6 +131,38 @@ impl Setup {
         }
         built.problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
         Analysis { problems: built.problems, subject: Some((self.document.clone(), session)), ..analysis }
+    }
+}
+
+fn input_paths(entry: &StepEntry, params: &Params) -> Vec<String> {
+    if penstock_steps::kind(&entry.step.kind).is_none_or(|kind| kind.writes) {
+        return Vec::new();
+    }
+    let paths = settings::texts(&entry.step).into_iter().filter(|text| text.kind == TextKind::Path);
+    paths.filter_map(|path| params.expand(&path.text, TextKind::Path).ok()?).collect()
+}
+
+/// A number that changes with the files that `path` stands for, which it adds to `watching`.
+fn stamp(path: &Path, watching: &mut Vec<PathBuf>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    watching.push(watched(path));
+    for file in files::list(path).unwrap_or_default() {
+        (&file.path, file.bytes, file.path.metadata().and_then(|found| found.modified()).ok()).hash(&mut hasher);
+        watching.extend((file.path != path).then_some(file.path));
+    }
+    hasher.finish()
+}
+
+/// The facts hold the stamp that each path had when they were found, since a file may change while no step names it.
+fn forget_if_changed<'a>(facts: &mut Facts, stamps: impl Iterator<Item = &'a (String, u64)> + Clone) {
+    let agree = |facts: &mut Facts| {
+        stamps
+            .clone()
+            .all(|(path, stamp)| facts.get_or_find(&("stamp", path), || Ok(*stamp)).is_ok_and(|known| known == *stamp))
+    };
+    if !agree(facts) {
+        *facts = Facts::default();
+        agree(facts);
     }
 }
 

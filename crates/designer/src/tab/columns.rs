@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use egui::Id;
-use penstock_base::{Diagnostic, columns, words};
+use penstock_base::{Diagnostic, Result, columns, words};
 use penstock_graph::ron::TextKind;
-use penstock_graph::{Document, Graph, StepEntry, Wire};
+use penstock_graph::{Document, Graph, StepEntry, Wire, as_setting};
 
 use super::settings::{self, SettingText};
 use super::{Analysis, Inlet};
@@ -114,15 +114,25 @@ fn sources_of(entry: &StepEntry, inputs: &[Option<SchemaRef>], column: &str) -> 
 /// A step that is being edited, and how the graph was before that began.
 pub struct RenameWatch {
     pub step: String,
-    pub before: Arc<Analysis>,
+    pub before: Document,
+    /// That of `before`, if it was ready.
+    pub analysis: Option<Arc<Analysis>>,
     pub typed_in: Option<Id>,
 }
 
+/// A column that has been given another name, which the later steps do not know yet.
+pub struct ColumnRename {
+    step: String,
+    old: String,
+    new: String,
+    before: Arc<Analysis>,
+}
+
 impl RenameWatch {
-    /// If the edit only gave one of the step's columns a new name, the document with that name in the later steps too.
-    pub fn carry_through(&self, document: &Document, now: &Analysis) -> Option<(Document, Diagnostic)> {
+    /// Whether the edit only gave one of the step's columns a new name.
+    pub fn outcome(&self, before: Arc<Analysis>, document: &Document, now: &Analysis) -> Option<ColumnRename> {
         let main = Wire::main(&self.step);
-        let (old, new) = renamed(self.before.schema(&main)?, now.schema(&main)?)?;
+        let (old, new) = renamed(before.schema(&main)?, now.schema(&main)?)?;
         let is_picked = now
             .steps
             .get(&self.step)?
@@ -130,14 +140,9 @@ impl RenameWatch {
             .iter()
             .flatten()
             .any(|input| columns::names(input).any(|name| name == new));
-        let is_named_here = |text: &SettingText| text.kind != TextKind::Path && text.text.contains(new);
-        let is_name_restored = || {
-            self.before
-                .subject
-                .iter()
-                .flat_map(|(document, _)| document.graph.step(&self.step))
-                .any(|entry| entry.step.settings.to_string().contains(old))
-        };
+        let is_named_here = |text: &SettingText| text.kind != TextKind::Path && text.text.contains(&as_setting(new));
+        let is_name_restored =
+            || self.before.graph.step(&self.step).is_some_and(|entry| entry.step.settings.to_string().contains(old));
         let was_picked =
             now.steps[&self.step].inputs.iter().flatten().any(|input| columns::names(input).any(|name| name == old));
         if if is_picked {
@@ -147,12 +152,22 @@ impl RenameWatch {
         } {
             return None;
         }
-        let mut changed = 0;
-        let document =
-            document.edited(|graph| changed = rename_after(graph, &self.before, &self.step, old, new)).ok()?;
-        (changed > 0).then(|| {
-            (document, Diagnostic::note(format!("`{old}` is now `{new}` in {}", words::count(changed, "later step"))))
-        })
+        let (old, new) = (old.to_owned(), new.to_owned());
+        Some(ColumnRename { step: self.step.clone(), old, new, before })
+    }
+}
+
+impl ColumnRename {
+    /// The document with the new name in the later steps too, as far as that cannot change their meaning.
+    pub fn carry_through(&self, document: &Document, news: &mut Vec<Diagnostic>) -> Result<Document> {
+        let (Self { step, old, new, before }, mut changed) = (self, 0);
+        let document = document.edited(|graph| changed = rename_after(graph, before, step, old, new, news))?;
+        news.extend(
+            (changed > 0).then(|| {
+                Diagnostic::note(format!("`{old}` is now `{new}` in {}", words::count(changed, "later step")))
+            }),
+        );
+        Ok(document)
     }
 }
 
@@ -165,7 +180,16 @@ fn renamed<'a>(old: &'a Schema, new: &'a Schema) -> Option<(&'a str, &'a str)> {
 }
 
 /// Gives the number of steps that it changed.
-fn rename_after(graph: &mut Graph, before: &Analysis, step: &str, old: &str, new: &str) -> u64 {
+fn rename_after(
+    graph: &mut Graph,
+    before: &Analysis,
+    step: &str,
+    old: &str,
+    new: &str,
+    warnings: &mut Vec<Diagnostic>,
+) -> u64 {
+    let is_new = |name: &str| name != old && name.to_lowercase() == new.to_lowercase();
+    let spelled = &as_setting(new);
     let has_old = |schema: &Schema| columns::names(schema).any(|name| name == old);
     let (mut carriers, mut changed) = (HashSet::from([step.to_owned()]), 0);
     for (name, analysed) in &before.steps {
@@ -183,17 +207,52 @@ fn rename_after(graph: &mut Graph, before: &Analysis, step: &str, old: &str, new
             continue;
         };
         let is_shared = inputs().any(|(wire, schema)| schema.is_some() && !carriers.contains(&wire.step));
+        let has_roles = penstock_steps::kind(&entry.step.kind).is_some_and(|kind| !kind.inputs.names.is_empty());
+        let texts = settings::texts(&entry.step);
+        let programs = || texts.iter().filter(|text| text.kind == TextKind::Ds2);
+        let mut schemas = analysed
+            .inputs
+            .iter()
+            .flatten()
+            .chain(analysed.outputs.iter().filter(|(port, _)| port != "rejected").map(|(_, schema)| schema));
+        let is_taken = schemas.any(|schema| columns::names(schema).any(is_new))
+            || programs().flat_map(|text| code::names(&text.text, Language::Ds2)).any(|mention| is_new(&mention.name));
+        let is_unclear = |text: &SettingText| match text.kind {
+            TextKind::Ds2 => code::has_as_keyword(&text.text, Language::Ds2, old),
+            TextKind::Sql => {
+                code::has_as_keyword(&text.text, Language::Sql, old)
+                    && penstock_sql::rename_column(&text.text, &schema, old, new).is_err()
+            }
+            _ => false,
+        };
+        let obstacle = if is_shared && !has_roles {
+            Some(format!("another of its inputs still has `{old}`, so the two no longer line up"))
+        } else if is_taken {
+            Some(format!("it has a `{new}` already"))
+        } else {
+            texts.iter().any(is_unclear).then(|| format!("`{old}` is also a word of its language"))
+        };
+        if let Some(obstacle) = obstacle {
+            warnings.push(
+                Diagnostic::warning(format!("`{old}` was not renamed from `{name}` on: {obstacle}"))
+                    .hint("rename it there yourself, or undo"),
+            );
+            continue;
+        }
+        // The keys of other maps are data.
+        let names_a_formula =
+            |key: &SettingText| texts.iter().any(|text| text.kind == TextKind::Sql && text.path == key.path);
         let original = entry.step.clone();
         settings::rewrite(&mut entry.step, |text| match text.kind {
-            TextKind::Column if is_shared => rename_in_keys(text, index, old, new),
+            TextKind::Column if is_shared => rename_in_keys(text, index, old, spelled),
             _ if is_shared => None,
-            TextKind::Column => rename_in_list(&text.text, &schema, old, new),
+            TextKind::Column => rename_in_list(&text.text, &schema, old, spelled),
             TextKind::Sql => Some(
-                penstock_sql::rename_column(&text.text, &schema, old, new)
-                    .unwrap_or_else(|_| code::rename(&text.text, Language::Sql, old, new)),
+                penstock_sql::rename_column(&text.text, &schema, old, spelled)
+                    .unwrap_or_else(|_| code::rename(&text.text, Language::Sql, old, spelled)),
             ),
-            TextKind::Ds2 => Some(code::rename(&text.text, Language::Ds2, old, new)),
-            TextKind::Plain if text.is_key && text.text == old => Some(new.to_owned()),
+            TextKind::Ds2 => Some(code::rename(&text.text, Language::Ds2, old, spelled)),
+            TextKind::Plain if text.is_key && text.text == old && names_a_formula(text) => Some(spelled.clone()),
             _ => None,
         });
         changed += u64::from(original != entry.step);
@@ -214,11 +273,14 @@ fn rename_in_list(text: &str, schema: &Schema, old: &str, new: &str) -> Option<S
             .map(|side| rename_in_list(side.trim(), schema, old, new).unwrap_or_else(|| side.trim().to_owned()));
         return Some(format!("{left} = {right}")).filter(|pair| pair.contains(new));
     }
-    let (name, words) = text
-        .rmatch_indices(' ')
-        .map(|(at, _)| text.split_at(at))
-        .find(|(name, _)| columns::find(schema, name).is_ok())?;
+    let (name, words) = split_column(text, schema)?;
     Some(rename_in_list(name, schema, old, new)? + words)
+}
+
+/// The longest column's name that `text` begins with, and the words after it, such as ` desc`.
+pub fn split_column<'a>(text: &'a str, schema: &Schema) -> Option<(&'a str, &'a str)> {
+    let ends = std::iter::once(text.len()).chain(text.rmatch_indices(' ').map(|(at, _)| at));
+    ends.map(|at| text.split_at(at)).find(|(name, _)| columns::find(schema, name).is_ok())
 }
 
 /// Where the other input keeps the old name, a key that both had becomes a pair.

@@ -112,6 +112,19 @@ impl Edit {
 
     /// Gives what to select afterwards, if that changes.
     pub fn apply(self, graph: &mut Graph) -> Result<Option<Selection>> {
+        let inputs: HashMap<_, _> = graph.steps.iter().map(|entry| (entry.name.clone(), entry.from.clone())).collect();
+        let selection = self.change(graph)?;
+        for entry in &mut graph.steps {
+            if let Some(old) = inputs.get(&entry.name) {
+                let is_gone = |wire: &&Wire| !entry.from.contains(wire);
+                let replaced = old.iter().zip(&entry.from).filter(|(was, is)| is_gone(was) && !old.contains(is));
+                follow_inputs(&mut entry.step, replaced);
+            }
+        }
+        Ok(selection)
+    }
+
+    fn change(self, graph: &mut Graph) -> Result<Option<Selection>> {
         match self {
             Self::Add { step, at, attach } => return add(graph, step, at, attach).map(Some),
             Self::Paste { fragment, at } => return Ok(Some(paste(graph, fragment, at))),
@@ -137,7 +150,7 @@ impl Edit {
                 notes.into_iter().for_each(|(index, at)| graph.notes[index].at = stored(at));
             }
             Self::Arrange => placement::arrange(graph),
-            Self::Rename { old, new } => rename(graph, &old, &new)?,
+            Self::Rename { old, new } => graph.rename_step(&old, &new)?,
             Self::Configure { step, values } => each(graph, [&step], |entry| configure(entry, &values)),
             Self::SetMode { steps, mode } => each(graph, &steps, |entry| entry.mode = mode),
             Self::SetOff { steps, off } => each(graph, &steps, |entry| entry.off = off),
@@ -220,14 +233,14 @@ impl Selection {
 }
 
 /// A query calls its inputs by their steps' names.
-fn rename(graph: &mut Graph, old: &str, new: &str) -> Result<()> {
-    graph.rename_step(old, new)?;
-    for entry in graph.steps.iter_mut().filter(|entry| entry.from.iter().any(|wire| wire.step == new)) {
-        settings::rewrite(&mut entry.step, |setting| {
-            (setting.kind == TextKind::Sql).then(|| code::rename_table(&setting.text, old, new))
+fn follow_inputs<'a>(step: &mut StepSettings, old_and_new: impl Iterator<Item = (&'a Wire, &'a Wire)>) {
+    let connected = old_and_new.filter(|(old, new)| old != new && old.is_connected() && new.is_connected());
+    let names: Vec<_> = connected.map(|(old, new)| (old.to_string(), new.to_string())).collect();
+    if !names.is_empty() {
+        settings::rewrite(step, |setting| {
+            (setting.kind == TextKind::Sql).then(|| code::rename_tables(&setting.text, &names))
         });
     }
-    Ok(())
 }
 
 fn each<'a>(graph: &mut Graph, steps: impl IntoIterator<Item = &'a String>, mut change: impl FnMut(&mut StepEntry)) {
@@ -315,10 +328,15 @@ fn paste(graph: &mut Graph, mut fragment: Graph, at: Pos2) -> Selection {
         names.insert(std::mem::replace(&mut entry.name, name.clone()), name);
         graph.steps.push(entry);
     }
-    for wire in graph.steps[first..].iter_mut().flat_map(|entry| &mut entry.from) {
-        *wire = names
-            .get(&wire.step)
-            .map_or_else(Wire::default, |name| Wire { step: name.clone(), port: wire.port.clone() });
+    for entry in &mut graph.steps[first..] {
+        let pasted = |wire: &Wire| {
+            names
+                .get(&wire.step)
+                .map_or_else(Wire::default, |name| Wire { step: name.clone(), port: wire.port.clone() })
+        };
+        let from: Vec<Wire> = entry.from.iter().map(pasted).collect();
+        follow_inputs(&mut entry.step, entry.from.iter().zip(&from));
+        entry.from = from;
     }
     fragment.notes.iter_mut().for_each(|note| note.at = stored(point(note.at) + shift));
     let notes = (graph.notes.len()..graph.notes.len() + fragment.notes.len()).collect();

@@ -20,11 +20,11 @@ pub struct GraphFile {
     pub conflict: Option<Arc<str>>,
     pub closes_when_saved: bool,
     saving: Option<Job<Saving>>,
-    reading: Option<Job<Arc<str>>>,
+    reading: Option<Job<Option<Arc<str>>>>,
 }
 
 enum Saving {
-    Done(Arc<str>),
+    Done(PathBuf, Arc<str>),
     /// Nothing was written, since the file holds this and not what was expected.
     Conflict(Arc<str>),
 }
@@ -66,56 +66,90 @@ impl GraphFile {
 fn spell_from(folder: Option<&Path>, path: &Path) -> String {
     let within =
         folder.and_then(|folder| path.strip_prefix(folder).ok()).filter(|within| !within.as_os_str().is_empty());
-    let literal = within.unwrap_or(path).to_string_lossy().replace("${", "$${");
+    let literal = penstock_graph::as_setting(&within.unwrap_or(path).to_string_lossy());
     if cfg!(windows) { literal.replace('\\', "/") } else { literal }
+}
+
+/// The graph goes on reading the same files from its new place. What it writes moves with it.
+pub(super) fn moved(document: &Document, from: &Path, to: &Path) -> Result<Document> {
+    if from == to {
+        return Ok(document.clone());
+    }
+    let old_folder = from.with_file_name("");
+    let moved = document.edited(|graph| {
+        for entry in graph
+            .steps
+            .iter_mut()
+            .filter(|entry| penstock_steps::kind(&entry.step.kind).is_some_and(|kind| !kind.writes))
+        {
+            settings::rewrite(&mut entry.step, |setting| {
+                let is_from_graph = setting.kind == TextKind::Path
+                    && !setting.text.trim().is_empty()
+                    && !setting.text.starts_with("~/")
+                    && !setting.text.contains("${");
+                is_from_graph.then(|| spell_from(to.parent(), &old_folder.join(&setting.text)))
+            });
+        }
+    })?;
+    Document::parse(&to.display().to_string(), moved.text())
+}
+
+/// `None` only if there is no such file.
+fn read_if_there(path: &Path) -> Result<Option<Arc<str>>> {
+    if matches!(path.try_exists(), Ok(false)) {
+        Ok(None)
+    } else {
+        Source::read_text(path).map(|text| Some(text.into()))
+    }
 }
 
 impl Tab {
     /// Writes the whole file or none of it, and never over a change that the user has not seen.
     pub fn save(&mut self) {
-        self.write(Some(self.file.saved_text.clone()));
+        if let Some(path) = self.file.path.clone().filter(|_| !self.file.is_saving()) {
+            self.write(path, self.document.source.text.clone(), false);
+        }
     }
 
-    /// The graph goes on reading the same files from its new folder. What it writes moves with it.
+    /// The tab stays with its old file until the new one is written.
     pub fn save_as(&mut self, path: PathBuf, may_replace: bool) -> Result<()> {
-        let old_folder = self.file.place().with_file_name("");
-        let moved = self.document.edited(|graph| {
-            for entry in graph
-                .steps
-                .iter_mut()
-                .filter(|entry| penstock_steps::kind(&entry.step.kind).is_some_and(|kind| !kind.writes))
-            {
-                settings::rewrite(&mut entry.step, |setting| {
-                    let is_literal = setting.kind == TextKind::Path
-                        && !setting.text.trim().is_empty()
-                        && !setting.text.contains("${");
-                    is_literal.then(|| spell_from(path.parent(), &old_folder.join(&setting.text)))
-                });
-            }
-        })?;
-        let document = Document::parse(&path.display().to_string(), moved.text())?;
-        let expected = if self.file.path.as_ref() == Some(&path) { self.file.saved_text.clone() } else { "".into() };
-        self.file = GraphFile { closes_when_saved: self.file.closes_when_saved, ..GraphFile::new(Some(path), "") };
-        self.show(document);
-        self.refresh();
-        self.write((!may_replace).then_some(expected));
+        if self.file.is_saving() {
+            return Err(Diagnostic::warning("the graph is still being saved").hint("try again in a moment"));
+        }
+        let text = moved(&self.document, &self.file.place(), &path)?.source.text;
+        self.write(path, text, may_replace);
         Ok(())
     }
 
-    fn write(&mut self, expected: Option<Arc<str>>) {
-        let Some(path) = self.file.path.clone().filter(|_| !self.file.is_saving()) else { return };
-        let text = self.document.source.text.clone();
+    fn write(&mut self, path: PathBuf, text: Arc<str>, may_replace: bool) {
+        let expected = (self.file.path.as_ref() == Some(&path)).then(|| self.file.saved_text.clone());
         self.file.reading = None;
-        self.file.saving = Some(self.jobs.start(move |_| match (expected, Source::read_text(&path)) {
-            (Some(expected), Ok(found)) if *found != *expected && *found != *text => Ok(Saving::Conflict(found.into())),
-            _ => staging::write_file(&path, text.as_bytes()).map(|()| Saving::Done(text)),
+        self.file.saving = Some(self.jobs.start(move |_| {
+            let refused = |error: Diagnostic| error.hint("nothing was written: save the graph under another name");
+            let found = if may_replace { None } else { read_if_there(&path).map_err(refused)? };
+            match (found.filter(|found| *found != text), expected) {
+                (Some(found), Some(expected)) if found != expected => Ok(Saving::Conflict(found)),
+                (Some(_), None) => Err(refused(Diagnostic::invalid(format!("{} exists already", path.display())))),
+                _ => staging::write_file(&path, text.as_bytes()).map(|()| Saving::Done(path, text)),
+            }
         }));
+    }
+
+    fn move_to(&mut self, path: PathBuf, saved_text: Arc<str>) -> Result<()> {
+        if self.file.path.as_ref() != Some(&path) {
+            let document = moved(&self.document, &self.file.place(), &path)?;
+            self.file.path = Some(path);
+            self.show(document);
+            self.refresh();
+        }
+        (self.file.saved_text, self.file.conflict) = (saved_text, None);
+        Ok(())
     }
 
     /// Looks at what the file holds now.
     pub fn reread(&mut self) {
         if let Some(path) = self.file.path.clone().filter(|_| !self.file.is_saving()) {
-            self.file.reading = Some(self.jobs.start(move |_| Source::read_text(&path).map(Arc::from)));
+            self.file.reading = Some(self.jobs.start(move |_| read_if_there(&path)));
         }
     }
 
@@ -128,10 +162,10 @@ impl Tab {
         Ok(())
     }
 
-    /// Says whether it has just been saved.
-    pub fn poll_file(&mut self, news: &mut Vec<Diagnostic>) -> bool {
+    /// When a save has just ended, says whether it succeeded.
+    pub fn poll_file(&mut self, news: &mut Vec<Diagnostic>) -> Option<bool> {
         match Job::finished(&mut self.file.reading) {
-            Some(Ok(text)) if text != self.file.saved_text => {
+            Some(Ok(Some(text))) if text != self.file.saved_text => {
                 self.file.conflict = Some(text);
                 if !self.is_dirty() {
                     let reloaded =
@@ -139,24 +173,28 @@ impl Tab {
                     news.push(self.resolve_conflict(true).err().unwrap_or(reloaded));
                 }
             }
-            Some(Ok(_)) => self.file.conflict = None,
+            Some(Ok(Some(_))) => self.file.conflict = None,
             // It is gone, so the only copy is the one here.
-            Some(Err(error)) => {
+            Some(Ok(None)) => {
                 self.file.saved_text = "".into();
-                news.push(error.hint("save the graph to keep it"));
+                news.push(
+                    Diagnostic::warning(format!("the file of `{}` is gone", self.file.title()))
+                        .hint("save the graph to keep it"),
+                );
             }
+            Some(Err(error)) => news.push(error),
             None => {}
         }
         match Job::finished(&mut self.file.saving) {
-            Some(Ok(Saving::Done(text))) => {
-                (self.file.saved_text, self.file.conflict) = (text, None);
-                return true;
-            }
+            Some(Ok(Saving::Done(path, text))) => match self.move_to(path, text) {
+                Ok(()) => return Some(true),
+                Err(error) => news.push(error),
+            },
             Some(Ok(Saving::Conflict(text))) => self.file.conflict = Some(text),
             Some(Err(error)) => news.push(error),
-            None => return false,
+            None => return None,
         }
         self.file.closes_when_saved = false;
-        false
+        Some(false)
     }
 }

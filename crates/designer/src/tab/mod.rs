@@ -4,6 +4,7 @@ mod analysis;
 pub mod columns;
 mod edit;
 pub mod file;
+mod pending;
 pub mod placement;
 mod preview;
 mod run;
@@ -29,10 +30,11 @@ pub use preview::{Extent, Preview, Previews, SAMPLE_ROWS};
 pub use run::Run;
 
 use crate::jobs::{Job, Jobs};
-use columns::{Lineage, RenameWatch};
+use columns::Lineage;
 use file::GraphFile;
+use pending::Pending;
 use trials::Trials;
-use undo::Undo;
+use undo::{Undo, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TabId(pub u64);
@@ -63,7 +65,7 @@ pub struct Tab {
     facts: Facts,
     /// Goes up whenever the input files may have changed.
     generation: u64,
-    rename: Option<RenameWatch>,
+    pending: Pending,
 }
 
 /// What there is to show of the viewed output.
@@ -104,7 +106,7 @@ impl Tab {
             check: None,
             facts: Facts::default(),
             generation: 0,
-            rename: None,
+            pending: Pending::default(),
         };
         tab.check();
         tab
@@ -154,17 +156,8 @@ impl Tab {
         })?;
         let selection = outcome?;
         if document.text() != self.document.text() {
-            match configured {
-                Some(step) if self.rename.as_ref().is_some_and(|watch| watch.step == step) => {}
-                step => {
-                    self.rename = step.filter(|_| !self.is_checking()).map(|step| RenameWatch {
-                        step,
-                        before: self.analysis.clone(),
-                        typed_in,
-                    })
-                }
-            }
-            self.undo.remember(self.document.clone(), self.selection.clone(), typed_in);
+            self.watch_for_rename(configured, typed_in);
+            self.undo.remember(self.version(), typed_in);
             if let Some((old, new)) = renamed {
                 self.viewed.iter_mut().filter(|wire| wire.step == old).for_each(|wire| wire.step.clone_from(&new));
                 if self.selection.steps.remove(&old) {
@@ -179,7 +172,8 @@ impl Tab {
 
     /// Puts another document in its place, in a way that can be undone.
     pub fn replace(&mut self, document: Document) {
-        self.undo.remember(self.document.clone(), self.selection.clone(), None);
+        self.pending = Pending::default();
+        self.undo.remember(self.version(), None);
         self.show(document);
     }
 
@@ -188,12 +182,18 @@ impl Tab {
     }
 
     /// Undoes, or redoes.
-    pub fn undo(&mut self, backwards: bool) {
-        if let Some((document, selection)) = self.undo.step(backwards, self.document.clone(), self.selection.clone()) {
-            self.rename = None;
-            self.show(document);
+    pub fn undo(&mut self, backwards: bool) -> Result<()> {
+        if let Some(Version { text, place, selection }) = self.undo.step(backwards, self.version()) {
+            self.pending = Pending::default();
+            let document = Document::parse(&self.document.source.file, &text)?;
+            self.show(file::moved(&document, &place, &self.file.place())?);
             self.select(selection);
         }
+        Ok(())
+    }
+
+    fn version(&self) -> Version {
+        Version { text: self.document.source.text.clone(), place: self.file.place(), selection: self.selection.clone() }
     }
 
     pub fn select(&mut self, selection: Selection) {
@@ -239,7 +239,8 @@ impl Tab {
         let good = current.filter(|preview| preview.error.is_none());
         let is_working = self.is_checking() || !is_unsound && current.is_none();
         let preview = good.or(self.previews.last_good(&wire.step));
-        let shown = Shown { wire, preview, is_stale: good.is_none(), is_stand_in: false, obstacle, is_working };
+        let is_stale = good.is_none() || self.is_checking();
+        let shown = Shown { wire, preview, is_stale, is_stand_in: false, obstacle, is_working };
         let earlier = std::iter::successors(Some(wire), |wire| self.graph().step(&wire.step)?.from.first());
         let with_rows = |wire: &'a Wire| {
             let preview = self.previews.get(&self.analysis, &wire.step, Extent::Sample)?;
@@ -266,6 +267,7 @@ impl Tab {
         let (setup, mut facts, generation) = (self.setup(), self.facts.clone(), self.generation);
         self.previews.cancel();
         self.run.iter_mut().for_each(|run| run.is_outdated = true);
+        self.trials.outdate();
         self.check = Some(self.jobs.start(move |cancel| Ok((setup.analyse(&mut facts, generation, cancel), facts))));
     }
 
@@ -290,12 +292,8 @@ impl Tab {
             Some(Err(error)) => news.push(error),
             _ => {}
         }
-        if !self.is_checking()
-            && let Some(watch) = self.rename.take_if(|watch| watch.typed_in.is_none() || watch.typed_in != focus)
-            && let Some((document, note)) = watch.carry_through(&self.document, &self.analysis)
-        {
-            self.show(document);
-            news.push(note);
+        if let Err(error) = self.poll_pending(focus, news) {
+            news.push(error);
         }
     }
 

@@ -1,6 +1,7 @@
 //! The rows at every step, worked out one step at a time so that an edit redoes only what follows it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use arrow::array::RecordBatch;
@@ -199,7 +200,8 @@ impl Worker<'_> {
             Some(error) => Preview { error: Some(error), is_partial, ..Preview::default() },
             None => {
                 let preview = self.run(step, extent, &inputs, cancel);
-                Preview { is_partial: is_partial || preview.is_partial, ..preview }
+                let lacks_rows = extent == Extent::Sample && inputs.iter().any(|(_, input)| !input.is_whole());
+                Preview { is_partial: is_partial || lacks_rows || preview.is_partial, ..preview }
             }
         };
         cancel.check()?;
@@ -256,8 +258,10 @@ impl Worker<'_> {
             known,
         };
         let room = |watch: usize| if watch < own_watches { session.settings.memory_bytes / 4 } else { 0 };
+        let used_bytes = Arc::<AtomicUsize>::default();
         let run = session.watch(self.document, &scope, &watches, &mut self.facts, |watch| Keeper {
             room_bytes: room(watch),
+            used_bytes: used_bytes.clone(),
             kept: Mutex::default(),
         });
 
@@ -276,6 +280,8 @@ impl Worker<'_> {
 /// Counts every row, and keeps as many as there is room for.
 struct Keeper {
     room_bytes: usize,
+    /// By all of the step's outputs together.
+    used_bytes: Arc<AtomicUsize>,
     kept: Mutex<Kept>,
 }
 
@@ -294,9 +300,13 @@ impl Sink for Keeper {
     fn accept(&self, rows: RecordBatch, _: &Context) -> Result<()> {
         let mut kept = self.kept.lock();
         kept.count += rows.num_rows() as u64;
-        if kept.bytes < self.room_bytes && rows.num_rows() > 0 {
+        // However large the other outputs are, each has some rows to show.
+        let used_bytes = if kept.batches.is_empty() { 0 } else { self.used_bytes.load(Ordering::Relaxed) };
+        if used_bytes < self.room_bytes && rows.num_rows() > 0 {
             let rows = batch::compact(&rows);
-            kept.bytes += batch::bytes(&rows);
+            let bytes = batch::bytes(&rows);
+            kept.bytes += bytes;
+            self.used_bytes.fetch_add(bytes, Ordering::Relaxed);
             kept.batches.push(rows);
         }
         Ok(())

@@ -20,6 +20,9 @@ const MOST_RECORDED_ROWS: usize = 1000;
 pub struct Trials {
     pub tests: Option<Result<Vec<TestResult>>>,
     pub comparison: Option<Result<Comparison>>,
+    /// Whether the graph has changed since each was started.
+    pub are_tests_outdated: bool,
+    pub is_comparison_outdated: bool,
     testing: Option<Job<Vec<TestResult>>>,
     comparing: Option<Job<Comparison>>,
 }
@@ -39,7 +42,12 @@ impl Trials {
         self.comparing.is_some()
     }
 
+    pub fn outdate(&mut self) {
+        (self.are_tests_outdated, self.is_comparison_outdated) = (true, true);
+    }
+
     pub fn stop(&mut self) {
+        self.are_tests_outdated |= self.is_testing();
         (self.testing, self.comparing) = (None, None);
     }
 
@@ -59,6 +67,7 @@ impl Tab {
     /// Tests the graph as it is on screen, saved or not. `update` first takes its rows as the right ones for that test.
     pub fn run_tests(&mut self, update: Option<PathBuf>) {
         let setup = self.setup();
+        self.trials.are_tests_outdated = false;
         self.trials.testing = Some(self.jobs.start(move |cancel| {
             update.iter().try_for_each(|path| record(&setup, path, &Source::read_text(path)?, cancel))?;
             run_tests(&setup, cancel)
@@ -101,6 +110,7 @@ impl Tab {
             }
         }
         let setup = self.setup();
+        self.trials.are_tests_outdated = false;
         self.trials.testing = Some(self.jobs.start(move |cancel| {
             record(&setup, &unused_test_path(&setup.path), &Source::write(&test), cancel)?;
             run_tests(&setup, cancel)
@@ -110,7 +120,7 @@ impl Tab {
 
     pub fn compare_engines(&mut self) {
         let setup = self.setup();
-        self.trials.comparison = None;
+        (self.trials.comparison, self.trials.is_comparison_outdated) = (None, false);
         self.trials.comparing = Some(self.jobs.start(move |cancel| {
             let on_engine = |name: &str| Setup {
                 options: Options { engine: Some(name.to_owned()), ..setup.options.clone() },
@@ -149,18 +159,19 @@ fn test_options(setup: &Setup) -> Options {
 }
 
 fn record(setup: &Setup, path: &Path, text: &str, cancel: &Cancel) -> Result<()> {
-    let case = TestCase::parse(path, text)?.with_graph(&setup.document)?;
+    let case = TestCase::parse_for(path, text, &setup.document)?;
     staging::write_file(path, case.recorded(&test_options(setup), &setup.engines[0], cancel)?.as_bytes())
 }
 
 fn run_tests(setup: &Setup, cancel: &Cancel) -> Result<Vec<TestResult>> {
     let run = |path: PathBuf| {
-        let outcomes = match TestCase::open(&path).and_then(|case| case.with_graph(&setup.document)) {
-            Ok(case) => setup.engines.iter().map(|engine| case.run(&test_options(setup), engine, cancel)).collect(),
-            Err(error) => {
-                vec![Outcome { test: path.clone(), engine: String::new(), seconds: 0.0, failures: vec![error] }]
-            }
-        };
+        let outcomes =
+            match Source::read_text(&path).and_then(|text| TestCase::parse_for(&path, &text, &setup.document)) {
+                Ok(case) => setup.engines.iter().map(|engine| case.run(&test_options(setup), engine, cancel)).collect(),
+                Err(error) => {
+                    vec![Outcome { test: path.clone(), engine: String::new(), seconds: 0.0, failures: vec![error] }]
+                }
+            };
         TestResult { path, outcomes }
     };
     Ok(testing::find_tests(std::slice::from_ref(&setup.path))?.into_iter().map(run).collect())

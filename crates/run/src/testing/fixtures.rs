@@ -81,7 +81,7 @@ fn replace(graph: &mut Graph, wire: &Wire, fixture: Option<StepSettings>) {
 /// With its paths starting at the test, as the test's author sees them.
 fn anchored(fixture: &StepSettings, test_folder: &Path) -> StepSettings {
     let mut fixture = fixture.clone();
-    let folder = test_folder.to_string_lossy().replace("${", "$${");
+    let folder = penstock_graph::as_setting(&test_folder.to_string_lossy());
     let mut anchor = |text: &str, kind| {
         Ok((kind == TextKind::Path && !text.starts_with("${"))
             .then(|| Path::new(&folder).join(text).to_string_lossy().into_owned()))

@@ -135,12 +135,21 @@ impl TestCase {
 
     /// The test that `path` would be if it held `text`.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        Self::parse_with(path, text, Document::open)
+    }
+
+    /// The same, of a graph that may differ from its file.
+    pub fn parse_for(path: &Path, text: &str, graph: &Document) -> Result<Self> {
+        Self::parse_with(path, text, |_| Ok(graph.clone()))
+    }
+
+    fn parse_with(path: &Path, text: &str, open: impl FnOnce(&Path) -> Result<Document>) -> Result<Self> {
         let source = Source::parse(&path.display().to_string(), text)?;
         // Fixtures are checked as steps, once parameters are known.
         let test: Test = source.read_as(&Shape::of::<Test>())?;
         let graph_path =
             test.graph.as_ref().map_or_else(|| graph_of(path), |graph| path.with_file_name("").join(graph));
-        let graph = Document::open(&graph_path)
+        let graph = open(&graph_path)
             .map_err(|error| if error.excerpts.is_empty() { source.locate(error, &["graph"]) } else { error })?;
         let document = fixtures::apply(&graph, &test.inputs, &folder_of(path)?)
             .map_err(|error| source.locate(error, &["inputs"]))?;
@@ -151,11 +160,6 @@ impl TestCase {
                 .map_err(|error| source.locate(error, &["expect", wire]))?;
         }
         Ok(Self { path: path.to_owned(), test, graph_path, document, source })
-    }
-
-    /// The same test, of a graph that may differ from its file.
-    pub fn with_graph(self, graph: &Document) -> Result<Self> {
-        Ok(Self { document: fixtures::apply(graph, &self.test.inputs, &folder_of(&self.path)?)?, ..self })
     }
 
     pub fn run(&self, options: &Options, engine: &Arc<dyn Engine>, cancel: &Cancel) -> Outcome {

@@ -99,7 +99,7 @@ fn columns_are_profiled_and_charted() {
     user.click("Profile");
     assert!(user.sees("Profile of town, 2 distinct"));
     user.click("Chart");
-    for (kind, points) in [("Bar chart", 2), ("Line chart", 4), ("Scatter chart", 4)] {
+    for (kind, points) in [("Bar chart", 3), ("Line chart", 4), ("Scatter chart", 4)] {
         user.click(kind);
         assert!(user.sees(&format!("Chart of {points} values")), "{kind}");
     }

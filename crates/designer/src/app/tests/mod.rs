@@ -5,6 +5,7 @@ mod data;
 mod files;
 mod forms;
 mod running;
+mod safety;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

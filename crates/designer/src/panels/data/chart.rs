@@ -7,10 +7,10 @@ use arrow::datatypes::{DataType, Schema};
 use egui::{Frame, Margin, Panel, Ui};
 use egui_plot::{Bar, BarChart, GridMark, Line, Plot, Points};
 use indexmap::IndexMap;
-use penstock_base::{Cancel, Result, words};
+use penstock_base::{Cancel, Diagnostic, Result, words};
 
 use super::sheet::{Sheet, SheetKey};
-use super::statistics::{self, date_text, is_continuous, is_dated, number_text};
+use super::statistics::{self, MOST_DISTINCT, date_text, is_continuous, is_dated, number_text};
 use crate::jobs::Derived;
 use crate::look::{fonts, icons, text, tokens, widgets};
 use crate::tab::Tab;
@@ -70,11 +70,13 @@ impl Chart {
                 "This chart needs columns of numbers or dates.",
             );
         };
-        let series = self.series.get(&tab.jobs, (SheetKey(sheet.clone()), plan), || {
+        let series = self.series.current(&tab.jobs, (SheetKey(sheet.clone()), plan), || {
             let sheet = sheet.clone();
             move |cancel: &_| Series::of(&sheet, plan, cancel)
         });
-        if let Some(Ok(series)) = series {
+        if let Some(Err(error)) = series {
+            widgets::empty_state(ui, icons::CHART_BAR, "Nothing to draw", &text::sentence(&error.headline()));
+        } else if let Some(Ok(series)) = series {
             Frame::new().inner_margin(Margin { left: 12, right: 44, top: 12, bottom: 4 }).show(ui, |ui| series.ui(ui));
         }
     }
@@ -163,17 +165,26 @@ impl Series {
         let ys = plan.y.map_or_else(|| Ok(vec![1.0; sheet.row_count()]), |y| statistics::numbers(sheet, y))?;
         let is_dated = is_dated(sheet.rows.schema.field(plan.x).data_type());
         if plan.kind == Kind::Bar {
-            let mut sums: IndexMap<String, f64> = IndexMap::new();
+            let height = |row: usize| if ys[row].is_finite() { ys[row] } else { 0.0 };
+            let (mut sums, mut is_null) = (IndexMap::<Option<String>, f64>::new(), vec![true; ys.len()]);
             sheet.each_text(plan.x, cancel, |row, text| {
-                *sums.entry(text.to_owned()).or_default() += if ys[row].is_finite() { ys[row] } else { 0.0 }
+                is_null[row] = false;
+                if sums.len() <= MOST_DISTINCT {
+                    *sums.entry(Some(text.to_owned())).or_default() += height(row);
+                }
             })?;
+            if sums.len() > MOST_DISTINCT {
+                return Err(Diagnostic::resource("the column has too many different values for a bar chart"));
+            }
+            (0..ys.len()).filter(|&row| is_null[row]).for_each(|row| *sums.entry(None).or_default() += height(row));
             let total = sums.len();
             if total > MOST_BARS {
                 sums.sort_by(|_, one, _, other| other.total_cmp(one));
                 sums.truncate(MOST_BARS);
             }
             let points = sums.values().enumerate().map(|(index, sum)| [index as f64, *sum]).collect();
-            return Ok(Self { plan, is_dated, points, labels: sums.into_keys().collect(), total });
+            let labels = sums.into_keys().map(|text| text.unwrap_or_else(|| "(null)".to_owned())).collect();
+            return Ok(Self { plan, is_dated, points, labels, total });
         }
         let pairs = statistics::numbers(sheet, plan.x)?.into_iter().zip(ys).map(|(x, y)| [x, y]);
         let mut points: Vec<[f64; 2]> = pairs.filter(|point| point.iter().all(|number| number.is_finite())).collect();

@@ -41,7 +41,7 @@ pub fn column(ui: &mut Ui, grid: &mut Grid, sheet: &Sheet, column: usize, action
         actions.push(Action::Trace(Some(name.clone())));
     }
     widgets::rule(ui);
-    let listed = as_setting(name);
+    let listed = penstock_graph::as_setting(name);
     add_step(ui, "Rename…", "Select", json!({"rename": {&listed: listed}}), actions);
     add_step(ui, "Change its type…", "Select", json!({"retype": {&listed: "text"}}), actions);
     add_step(ui, "Leave it out", "Select", json!({"drop": [listed]}), actions);
@@ -57,7 +57,7 @@ pub fn column(ui: &mut Ui, grid: &mut Grid, sheet: &Sheet, column: usize, action
         ui,
         "Leave out nulls",
         "Filter",
-        json!({"keep": as_setting(&format!("{} is not null", quote_name(name)))}),
+        json!({"keep": penstock_graph::as_setting(&format!("{} is not null", quote_name(name)))}),
         actions,
     );
 }
@@ -68,16 +68,13 @@ fn add_step(ui: &mut Ui, label: &str, kind: &str, settings: Value, actions: &mut
     }
 }
 
-/// So that no part of a user's text is taken for a parameter.
-fn as_setting(text: &str) -> String {
-    text.replace("${", "$${")
-}
-
 /// What is true of the rows with this value, and of all others. `None` for a type that has no literals.
 fn conditions(column: &str, data_type: &DataType, value: Option<&str>) -> Option<[String; 2]> {
     let name = quote_name(column);
     let Some(value) = value else {
-        return Some([format!("{name} is null"), format!("{name} is not null")].map(|text| as_setting(&text)));
+        return Some(
+            [format!("{name} is null"), format!("{name} is not null")].map(|text| penstock_graph::as_setting(&text)),
+        );
     };
     let literal = match data_type {
         DataType::Utf8View => quote_text(value),
@@ -93,5 +90,8 @@ fn conditions(column: &str, data_type: &DataType, value: Option<&str>) -> Option
         }
         _ => return None,
     };
-    Some([format!("{name} = {literal}"), format!("{name} is distinct from {literal}")].map(|text| as_setting(&text)))
+    Some(
+        [format!("{name} = {literal}"), format!("{name} is distinct from {literal}")]
+            .map(|text| penstock_graph::as_setting(&text)),
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef};
+use arrow::datatypes::Field;
 use egui::{Align2, Painter, Rect, ScrollArea, Sense, StrokeKind, Ui, WidgetInfo, WidgetType, pos2, vec2};
 use penstock_base::{types, words};
 
@@ -22,8 +22,7 @@ const LINE_HEIGHT: f32 = 18.0;
 /// A column is summed up when its card first comes into sight.
 #[derive(Default)]
 pub struct Profile {
-    /// Each with the column that it is of, since one stays on show while the next is worked out.
-    summaries: Vec<Derived<SheetKey, (FieldRef, Summary)>>,
+    summaries: Vec<Derived<SheetKey, Summary>>,
 }
 
 impl Profile {
@@ -43,20 +42,15 @@ impl Profile {
                 if !ui.is_rect_visible(rect) {
                     continue;
                 }
-                let summary = self.summaries[column].get(&tab.jobs, SheetKey(sheet.clone()), || {
+                let summary = self.summaries[column].current(&tab.jobs, SheetKey(sheet.clone()), || {
                     let sheet = sheet.clone();
-                    move |cancel: &_| {
-                        Ok((sheet.rows.schema.fields()[column].clone(), Summary::of(&sheet, column, cancel)?))
-                    }
+                    move |cancel: &_| Summary::of(&sheet, column, cancel)
                 });
                 let is_traced = tab.lineage.as_ref().is_some_and(|lineage| lineage.column == *field.name());
                 let response = ui.interact(rect, ui.id().with(column), Sense::CLICK);
                 let border = if is_traced { tokens(ui).accent } else { tokens(ui).border };
                 ui.painter().rect(rect, 8.0, tokens(ui).sunken, (1.0, border), StrokeKind::Inside);
-                let summary = summary
-                    .and_then(|summary| summary.as_ref().ok())
-                    .filter(|(of, _)| of == field)
-                    .map(|(_, summary)| summary);
+                let summary = summary.and_then(|summary| summary.as_ref().ok());
                 paint_card(&ui.painter_at(rect.shrink(4.0)), rect.shrink(12.0), field, summary);
                 let distinct = summary.map_or(0, |summary| summary.distinct);
                 response.widget_info(|| {
