@@ -44,6 +44,12 @@ pub enum Action {
     /// Asks first, if there is unsaved work.
     Close(TabId),
     SaveAndClose(TabId),
+    /// Saves in place of another file.
+    SaveOver {
+        tab: TabId,
+        path: PathBuf,
+        close: bool,
+    },
     Discard(TabId),
     /// Settles a change on disk that met unsaved work.
     ResolveConflict {

@@ -84,10 +84,10 @@ commands! {
 }
 
 impl Command {
-    /// Takes the first shortcut that was pressed out of the input. While text is being typed, the keys that text needs
-    /// are left to it.
+    /// Takes the first shortcut that was pressed out of the input. While text is being typed or a menu is open, the
+    /// keys that text needs are left to it.
     pub fn pressed(context: &Context) -> Option<Self> {
-        let is_typing = context.text_edit_focused();
+        let is_typing = context.text_edit_focused() || egui::Popup::is_any_open(context);
         let undoes_itself = !crate::code::has_keyboard(context);
         let is_for_text = |command: Self, keys: KeyboardShortcut| {
             command == Self::SelectAll

@@ -68,7 +68,7 @@ impl Param {
     }
 
     /// The value in its one plain spelling.
-    fn value(&self, name: &str, given: Option<&String>) -> Result<(ColumnType, String)> {
+    pub fn value(&self, name: &str, given: Option<&String>) -> Result<(ColumnType, String)> {
         let text = given.cloned().or_else(|| (!self.default.is_null()).then(|| setting_text(&self.default)));
         let text = text.ok_or_else(|| {
             Diagnostic::invalid(format!("the parameter `{name}` needs a value"))

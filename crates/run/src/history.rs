@@ -102,6 +102,17 @@ impl History {
         self.logs(file).into_iter().filter_map(|path| RunLog::open(&path).ok())
     }
 
+    /// Counts the runs that started at these times among those of `file`, which had no name then.
+    pub fn assign(&self, started_micros: &[i64], file: &Path) {
+        for log in self.logs(None) {
+            let name = log.file_name().unwrap_or_default().to_string_lossy();
+            let is_meant = started_micros.iter().any(|micros| name.starts_with(&format!("{micros:020}-")));
+            if let Some((start, _)) = name.rsplit_once('-').filter(|_| is_meant) {
+                _ = fs::rename(&log, self.folder.join(format!("{start}{}", log_ending(file))));
+            }
+        }
+    }
+
     /// Makes room by removing the oldest logs.
     fn create(&self, file: &Path, start: &Start) -> std::io::Result<File> {
         fs::create_dir_all(&self.folder)?;

@@ -22,7 +22,7 @@ impl Step for Filter {
     const FILTERS: bool = true;
 
     fn caption(&self) -> String {
-        self.keep.split_whitespace().collect::<Vec<_>>().join(" ")
+        self.keep.split_whitespace().collect::<Vec<_>>().join(" ").replace(" is distinct from ", " ≠ ")
     }
 
     fn build(&self, context: &mut StepContext) -> Result<Outputs> {

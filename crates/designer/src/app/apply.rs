@@ -36,6 +36,7 @@ impl Designer {
             Action::Activate(tab) => self.active = self.index_of(tab).unwrap_or(self.active),
             Action::Close(tab) => self.close(tab),
             Action::SaveAndClose(tab) => self.save(tab, true),
+            Action::SaveOver { tab, path, close } => self.save_as(tab, path, true, close)?,
             Action::Discard(tab) => self.discard(tab),
             Action::SaveProject(project, name) => self.save_project(project, name),
             Action::SearchStep { at, attach } => self.dialog = Some(Dialog::Find(Finder::step_to_add(at, attach))),

@@ -18,6 +18,11 @@ use crate::tab::{Tab, TabId};
 pub enum Dialog {
     Find(Finder),
     Close(TabId),
+    Replace {
+        tab: TabId,
+        path: PathBuf,
+        close: bool,
+    },
     /// The values that have been typed.
     Parameters(IndexMap<String, String>),
     Configurations(Editing),
@@ -36,6 +41,18 @@ impl Designer {
         let stays = match (&mut dialog, tab) {
             (Dialog::Find(finder), _) => finder.ui(ui, self, actions),
             (Dialog::Path { purpose, typed, folder }, _) => path(ui, purpose, typed, folder, actions),
+            (Dialog::Replace { tab, path, close }, _) => {
+                let title = format!("Replace {}?", path.file_name().unwrap_or_default().display());
+                let answer = modal(ui, &title, 380.0, &["Replace", "Choose another name"], |ui| {
+                    ui.label(text::muted(ui, "A file of that name exists. What it holds will be lost."));
+                });
+                let (tab, close) = (*tab, *close);
+                actions.extend(answer.flatten().map(|button| match button {
+                    0 => Action::SaveOver { tab, path: path.clone(), close },
+                    _ => Action::ChooseFile(FilePurpose::SaveGraph { tab, close }),
+                }));
+                answer.is_none()
+            }
             (Dialog::Close(id), Some(tab)) if tab.id == *id => close(ui, tab, actions),
             (Dialog::Parameters(values), Some(tab)) => parameters(ui, tab, values, actions),
             (Dialog::Configurations(editing), Some(tab)) => editing.ui(ui, tab, actions),
@@ -136,6 +153,7 @@ fn path(ui: &Ui, purpose: &FilePurpose, typed: &mut String, folder: &std::path::
 
 fn parameters(ui: &Ui, tab: &Tab, values: &mut IndexMap<String, String>, actions: &mut Actions) -> bool {
     let configuration = tab.analysis.project.choose(tab.options.config.as_deref()).ok().flatten();
+    let mut is_any_wrong = false;
     let answer = modal(ui, "Parameters", 420.0, &["Use in previews", "Run with these"], |ui| {
         let has_none = tab.graph().params.is_empty();
         text::help(
@@ -167,6 +185,11 @@ fn parameters(ui: &Ui, tab: &Tab, values: &mut IndexMap<String, String>, actions
                     focus_first(ui, &edited.response);
                 }
                 values.extend(edited.changed.map(|value| (name.clone(), value)));
+                let typed = values.get(name).filter(|value| !value.is_empty());
+                if let Some(error) = typed.and_then(|typed| param.value(name, Some(typed)).err()) {
+                    widgets::problem(ui, &error.hint("to change its type, cancel and click on the empty canvas"));
+                    is_any_wrong = true;
+                }
                 if !param.help.is_empty() {
                     text::help(ui, &param.help);
                 }
@@ -174,6 +197,7 @@ fn parameters(ui: &Ui, tab: &Tab, values: &mut IndexMap<String, String>, actions
         });
     });
     values.retain(|_, value| !value.is_empty());
+    let answer = answer.filter(|button| button.is_none() || !is_any_wrong);
     actions.extend(answer.flatten().map(|button| Action::UseParameters { values: values.clone(), run: button == 1 }));
     answer.is_none()
 }

@@ -239,7 +239,13 @@ fn serve(
                     .map(|(stamp, path)| (path, stamp))
                     .collect()
             }
-            Ok(Request::Write(path, contents)) => _ = writes.insert(path, contents),
+            Ok(Request::Write(path, contents)) => {
+                // A copy that outlived a save would come back after a crash as older work.
+                if contents.is_none() {
+                    due = Instant::now();
+                }
+                writes.insert(path, contents);
+            }
             Ok(Request::Release(files)) => released.extend(files),
             Err(_) => {}
         }

@@ -34,6 +34,7 @@ enum Outcome {
     Chosen(FilePurpose, PathBuf),
     NoDialog(FilePurpose),
     ProjectSaved,
+    Done,
     Nothing,
 }
 
@@ -67,6 +68,7 @@ impl Designer {
                     self.choose_file(purpose);
                 }
                 Ok(Outcome::ProjectSaved) => self.open.iter_mut().for_each(|open| open.tab.refresh()),
+                Ok(Outcome::Done) => {}
                 Ok(Outcome::Nothing) => self.is_quitting = false,
                 Err(error) => self.toasts.tell(error),
             }
@@ -160,11 +162,28 @@ impl Designer {
         tab.save();
     }
 
+    pub(super) fn save_as(&mut self, id: TabId, path: PathBuf, may_replace: bool, close: bool) -> Result<()> {
+        let Some(index) = self.index_of(id) else { return Ok(()) };
+        if self.open.iter().any(|open| open.tab.id != id && open.tab.file.path.as_ref() == Some(&path)) {
+            let error = Diagnostic::invalid(format!("{} is open in another tab", path.display()));
+            return Err(error.hint("close that first, or choose another name"));
+        }
+        self.open[index].tab.file.closes_when_saved = close;
+        self.open[index].tab.save_as(path, may_replace)
+    }
+
     pub(super) fn note_saved(&mut self, id: TabId) {
         let Some(index) = self.index_of(id) else { return };
         let file = &mut self.open[index].tab.file;
         let closes = std::mem::take(&mut file.closes_when_saved);
-        file.path.clone().iter().for_each(|path| self.remember(path));
+        let (Some(path), runs) = (file.path.clone(), std::mem::take(&mut file.unnamed_runs)) else { return };
+        self.remember(&path);
+        if let Some(history) = self.history().filter(|_| !runs.is_empty()) {
+            self.start_errand(move || {
+                history.assign(&runs, &path);
+                Ok(Outcome::Done)
+            });
+        }
         if closes {
             self.close(id);
         }
@@ -185,6 +204,7 @@ impl Designer {
     pub(super) fn discard(&mut self, id: TabId) {
         let Some(index) = self.index_of(id) else { return };
         self.open.remove(index);
+        self.toasts.forget(id);
         self.active = (self.active - usize::from(index < self.active)).min(self.open.len().saturating_sub(1));
         if self.is_quitting {
             self.quit();
@@ -229,9 +249,7 @@ impl Designer {
                 if path.extension().is_none_or(|extension| extension != "ron") {
                     path.add_extension("ron");
                 }
-                let Some(index) = self.index_of(tab) else { return Ok(()) };
-                self.open[index].tab.file.closes_when_saved = close;
-                self.open[index].tab.save_as(path, may_replace)
+                self.save_as(tab, path, may_replace, close)
             }
             FilePurpose::Setting { tab, step, pointer, .. } => {
                 let Some(index) = self.index_of(tab) else { return Ok(()) };

@@ -148,9 +148,24 @@ impl Designer {
                 Some(false) => self.is_quitting = false,
                 None => {}
             }
-            match tab.run.as_mut().and_then(|run| run.poll()) {
+            if let Some((path, close)) = tab.file.in_the_way.take() {
+                self.dialog = Some(Dialog::Replace { tab: tab.id, path, close });
+            }
+            let report = tab.run.as_mut().and_then(|run| run.poll().cloned());
+            if let Some(run) = tab.run.as_ref().filter(|_| report.is_some() && tab.file.path.is_none()) {
+                tab.file.unnamed_runs.push(run.recorder.read(|log| log.start.micros));
+            }
+            match report {
                 Some(report) if report.status == Status::Succeeded => {
-                    self.toasts.celebrate(format!("Finished in {}", text::duration(report.seconds)))
+                    let written = tab.run.as_ref().map(|run| run.written.join(", and ")).unwrap_or_default();
+                    let what = if written.is_empty() {
+                        "no step writes a file".to_owned()
+                    } else {
+                        format!("wrote {written}")
+                    };
+                    self.toasts.celebrate(
+                        Diagnostic::note(format!("Finished in {}", text::duration(report.seconds))).hint(what),
+                    )
                 }
                 Some(report) if report.status == Status::Stopped => {
                     news.push(Diagnostic::note("the run was stopped, and changed nothing"))
@@ -192,6 +207,7 @@ impl Designer {
         }
         actions.extend(std::iter::from_fn(|| Command::pressed(context)).map(Action::from));
         let is_typing = context.text_edit_focused()
+            || egui::Popup::is_any_open(context)
             || context.plugin::<egui::text_selection::LabelSelectionState>().lock().has_selection();
         context.input(|input| {
             actions.extend(input.events.iter().filter(|_| !is_typing).filter_map(|event| match event {
@@ -243,7 +259,7 @@ impl Designer {
             }
         }
         welcome::drop_overlay(ui, stage);
-        self.toasts.ui(ui, stage);
+        self.toasts.ui(ui, stage, self.open.get(self.active).map(|open| open.tab.id));
         self.dialog_ui(ui, actions);
     }
 

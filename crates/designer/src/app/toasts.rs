@@ -6,6 +6,7 @@ use egui::{Align2, Area, Frame, Label, Margin, Order, Rect, RichText, Ui, vec2};
 use penstock_base::Diagnostic;
 
 use crate::look::{fonts, icons, text, tokens, widgets};
+use crate::tab::TabId;
 
 const LIFETIME: Duration = Duration::from_secs(5);
 const MOST_SHOWN: usize = 3;
@@ -17,16 +18,22 @@ struct Toast {
     message: Diagnostic,
     is_good: bool,
     since: Instant,
+    /// The graph over which it first showed.
+    tab: Option<TabId>,
 }
 
 impl Toasts {
     pub fn tell(&mut self, message: Diagnostic) {
-        self.push(Toast { message, is_good: false, since: Instant::now() });
+        self.push(Toast { message, is_good: false, since: Instant::now(), tab: None });
     }
 
-    pub fn celebrate(&mut self, message: String) {
+    pub fn celebrate(&mut self, message: Diagnostic) {
         self.0.retain(|toast| !toast.is_good);
-        self.push(Toast { message: Diagnostic::note(message), is_good: true, since: Instant::now() });
+        self.push(Toast { message, is_good: true, since: Instant::now(), tab: None });
+    }
+
+    pub fn forget(&mut self, closed: TabId) {
+        self.0.retain(|toast| toast.tab != Some(closed));
     }
 
     fn push(&mut self, toast: Toast) {
@@ -35,7 +42,8 @@ impl Toasts {
         self.0.drain(..self.0.len().saturating_sub(MOST_SHOWN));
     }
 
-    pub fn ui(&mut self, ui: &Ui, over: Rect) {
+    pub fn ui(&mut self, ui: &Ui, over: Rect, tab: Option<TabId>) {
+        self.0.iter_mut().for_each(|toast| toast.tab = toast.tab.or(tab));
         self.0.retain(|toast| toast.message.is_error() || toast.since.elapsed() < LIFETIME);
         let mut corner = over.right_bottom() - vec2(12.0, 12.0);
         self.0.retain(|toast| {

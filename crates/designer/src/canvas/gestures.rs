@@ -20,6 +20,8 @@ use crate::tab::{Attach, Edit, Selection};
 
 /// How near to a wire, on screen, the pointer is on it.
 const WIRE_REACH: f32 = 7.0;
+/// How far a port reaches into its card.
+const INNER_SOCKET_REACH: f32 = 9.0;
 /// How near to a wire a step must be dropped to go into it.
 const DROP_REACH: f32 = 26.0;
 
@@ -28,6 +30,8 @@ pub struct Gestures {
     wiring: Option<Wiring>,
     /// The node that the pointer is holding.
     held: Option<NodeId>,
+    /// Whether the pointer is on a port but over its card, where a press must not take hold of the card.
+    pub is_on_port: bool,
     /// Where the canvas's menu was opened.
     menu_at: Pos2,
 }
@@ -75,7 +79,11 @@ impl Gestures {
         if is_on_canvas && ui.input(|input| input.pointer.any_pressed()) {
             ui.memory_mut(egui::Memory::stop_text_input);
         }
-        self.start_wiring(scene, nodes);
+        let port = pointer.and_then(|at| scene.socket_at(at, INNER_SOCKET_REACH));
+        let is_port_pressed = self.is_on_port && ui.input(|input| input.pointer.primary_pressed());
+        self.start_wiring(scene, nodes, port.filter(|_| is_port_pressed));
+        let port = port.filter(|_| nodes.touched.iter().any(|(_, node)| node.hovered()));
+        self.is_on_port = port.is_some() && !ui.input(|input| input.pointer.any_down());
         let dragged_step = DragAndDrop::payload::<DraggedStep>(ui).zip(pointer);
         let mut loose_wire = None;
         if let Some(wiring) = self.wiring {
@@ -100,7 +108,7 @@ impl Gestures {
         } else if self.held.is_some() {
             self.drag(scene, graph.nodes_moved, &mut highlights, actions);
         } else if let Some(at) = pointer.filter(|_| !ui.input(|input| input.pointer.is_decidedly_dragging())) {
-            highlights.socket = scene.socket_at(at, SOCKET_REACH).filter(|_| background.contains_pointer());
+            highlights.socket = scene.socket_at(at, SOCKET_REACH).filter(|_| background.contains_pointer()).or(port);
             highlights.link = scene.link_at(at, WIRE_REACH / scene.brush.zoom()).filter(|_| highlights.card.is_none());
         }
         if highlights.socket.is_some() {
@@ -112,6 +120,11 @@ impl Gestures {
         }
         self.held = nodes.touched.iter().find(|(_, node)| node.is_pointer_button_down_on()).map(|(id, _)| *id);
         nodes.touched.iter().for_each(|(id, node)| touch_node(scene, *id, node, pointer, actions));
+        if let Some(port) = port.filter(|port| port.kind == SocketKind::Output)
+            && nodes.touched.iter().any(|(_, node)| node.clicked())
+        {
+            actions.push(Action::View(scene.diagram.cards[port.card].wire(port.index)));
+        }
         self.touch_background(scene, background, pointer, &highlights, actions);
 
         scene.paint(&highlights);
@@ -123,9 +136,12 @@ impl Gestures {
         }
     }
 
-    fn start_wiring(&mut self, scene: &Scene, nodes: &Nodes) {
-        if let Some((card, EdgeEvent::Started { kind, index })) = nodes.wire_started {
-            let pressed = Socket { card, kind, index };
+    fn start_wiring(&mut self, scene: &Scene, nodes: &Nodes, pressed_on_card: Option<Socket>) {
+        let pressed = match nodes.wire_started {
+            Some((card, EdgeEvent::Started { kind, index })) => Some(Socket { card, kind, index }),
+            _ => pressed_on_card,
+        };
+        if let Some(pressed @ Socket { card, .. }) = pressed {
             let lifted = scene.link_into(pressed);
             let fixed = lifted.map(|link| scene.diagram.links[link].from).map_or(pressed, |(card, index)| Socket {
                 card,

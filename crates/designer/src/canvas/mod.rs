@@ -73,6 +73,7 @@ impl Canvas {
         let graph = egui_graph::Graph::new(tab.id)
             .background(false)
             .dot_grid(false)
+            .immutable(self.gestures.is_on_port)
             .zoom_range(LEAST_ZOOM..=MOST_ZOOM)
             .resize_behavior(egui_graph::ResizeBehavior::MaintainView)
             .snap_step(GRID)

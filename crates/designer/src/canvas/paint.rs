@@ -288,8 +288,8 @@ impl Brush {
             } else {
                 -8.0
             };
-            let ink = if port.is_rejected() { tokens.danger } else { tokens.text_faint };
-            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(10.0)), ink);
+            let ink = if port.is_rejected() { tokens.danger } else { tokens.text_muted };
+            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(11.5)), ink);
             let rect = anchor.anchor_size(centre + vec2(side * 7.0, lift) * zoom, galley.size());
             self.painter.galley(rect.min, galley, ink);
         }

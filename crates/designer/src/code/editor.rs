@@ -247,10 +247,22 @@ fn before(index: usize) -> CCursor {
 /// A problem marks either the code itself, or the graph's file with the code in it.
 fn marked_span(problem: &Diagnostic, code: &str) -> Option<Range<usize>> {
     problem.excerpts.iter().filter(|_| !code.is_empty()).find_map(|excerpt| {
+        if code.contains("${") && !excerpt.text.contains(code) {
+            return span_before_expansion(&excerpt.text, excerpt.span.clone(), code);
+        }
         let holds_span = |start: &usize| *start <= excerpt.span.start && excerpt.span.end <= start + code.len();
         let start = excerpt.text.match_indices(code).map(|(start, _)| start).find(holds_span)?;
         Some(excerpt.span.start - start..excerpt.span.end.max(excerpt.span.start) - start)
     })
+}
+
+/// Where `span` of the code with its parameters filled in is in the code as typed: at the same mention of its words.
+fn span_before_expansion(expanded: &str, span: Range<usize>, code: &str) -> Option<Range<usize>> {
+    let marked = expanded.get(span.clone()).filter(|marked| !marked.is_empty())?;
+    let is_in_parameter = |at: &usize| code[..*at].rfind("${") > code[..*at].rfind('}');
+    let typed: Vec<usize> = code.match_indices(marked).map(|(at, _)| at).filter(|at| !is_in_parameter(at)).collect();
+    let start = *typed.get(expanded[..span.start].matches(marked).count()).or(typed.last())?;
+    Some(start..start + marked.len())
 }
 
 fn highlighted(context: &Context, code: &str, language: Language) -> LayoutJob {
@@ -274,4 +286,15 @@ fn highlighted(context: &Context, code: &str, language: Language) -> LayoutJob {
         job.append("", 0.0, format(tokens.text));
     }
     job
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mark_finds_its_word_among_parameters() {
+        let problem = Diagnostic::invalid("no such column").quote(None, " 6  < a + min", 10..13);
+        assert_eq!(marked_span(&problem, "${min} < a + min"), Some(13..16));
+    }
 }

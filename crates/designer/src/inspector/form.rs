@@ -5,12 +5,13 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{FieldRef, Schema};
 use egui::{CursorIcon, Id, Label, Response, RichText, Sense, TextFormat, Ui};
-use penstock_base::{ColumnType, Diagnostic, types};
+use penstock_base::{ColumnType, Diagnostic};
 use penstock_graph::ron::{Field, Shape, TextKind, Variant};
 use serde_json::{Map, Value};
 
+use super::picker::pick_column;
 use crate::code::{Edited, Editor, Language};
-use crate::look::widgets::{self, ListRow};
+use crate::look::widgets;
 use crate::look::{fonts, icons, text, tokens};
 use crate::tab::columns::split_column;
 
@@ -227,23 +228,17 @@ impl<'a> Form<'a> {
 
     /// Opens under `button`, and gives the column that is picked.
     pub fn column_menu(&self, button: &Response, taken: &[&str]) -> Option<String> {
-        let mut picked = None;
-        widgets::menu(button, 240.0, |ui| {
-            let columns = self.listable_columns();
-            if columns.is_empty() {
-                ui.add_enabled_ui(false, |ui| ListRow::new(icons::PLUGS, "Connect an input first").show(ui));
+        let free = || self.listable_columns().into_iter().filter(|field| !taken.contains(&&**field.name())).collect();
+        pick_column(button, free, |name| match self.inputs {
+            [left, right] if !self.has_table => {
+                Some(match [left, right].map(|input| input.iter().any(|field| field.name() == name)) {
+                    [true, true] => "both",
+                    [true, false] => "left",
+                    _ => "right",
+                })
             }
-            for field in columns.iter().filter(|field| !taken.contains(&field.name().as_str())) {
-                if ListRow::new(icons::of_type(field.data_type()), field.name())
-                    .detail(&types::name(field.data_type()))
-                    .show(ui)
-                    .clicked()
-                {
-                    picked = Some(penstock_graph::as_setting(field.name()));
-                }
-            }
-        });
-        picked
+            _ => None,
+        })
     }
 
     fn optional(&mut self, ui: &mut Ui, spot: &Spot, inner: &Shape, value: &Value) -> Option<Value> {
@@ -371,7 +366,7 @@ fn choice_text(ui: &Ui, label: &str, is_unset: bool) -> RichText {
     RichText::new(label).color(if is_unset { tokens(ui).text_faint } else { tokens(ui).text })
 }
 
-fn type_menu(button: &Response, current: &str) -> Option<String> {
+pub fn type_menu(button: &Response, current: &str) -> Option<String> {
     let mut picked = None;
     widgets::menu(button, 160.0, |ui| {
         let mut names: Vec<&str> = ColumnType::NAMED.iter().map(|(name, _)| *name).collect();

@@ -4,11 +4,11 @@ use egui::{Id, Ui};
 use indexmap::IndexMap;
 use penstock_base::words;
 use penstock_graph::ron::{Shape, TextKind};
-use penstock_graph::setting_text;
+use penstock_graph::{Param, setting_text};
 use penstock_plan::Settings;
 use serde_json::{Map, Value};
 
-use super::form::{BUTTON_WIDTH, Form, Spot, parse_any};
+use super::form::{BUTTON_WIDTH, Form, Spot, parse_any, type_menu};
 use super::{heading, section};
 use crate::action::Actions;
 use crate::code::Editor;
@@ -31,6 +31,7 @@ pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
     actions.extend(
         parameters(ui, Id::new((tab.id, "parameters")), &graph.params).map(|params| Edit::SetParameters(params).into()),
     );
+    actions.extend(parameter_types(ui, &graph.params).map(|params| Edit::SetParameters(params).into()));
 
     section(ui, "Settings");
     text::help(ui, "For every run of this graph, whatever its run configuration says.");
@@ -64,16 +65,42 @@ fn parameters(ui: &mut Ui, id: Id, declared: &IndexMap<String, Value>) -> Option
     Some(changed.into_iter().enumerate().map(declare).collect())
 }
 
+/// Each has that of its default until another is chosen.
+fn parameter_types(ui: &mut Ui, declared: &IndexMap<String, Value>) -> Option<IndexMap<String, Value>> {
+    let mut changed = None;
+    for (name, param) in declared.iter().filter(|(name, _)| !name.is_empty()) {
+        let current = Param::parse(param).unwrap_or_default().column_type().to_string();
+        let label = format!("Type of {name}");
+        let picked = widgets::row(ui, |ui| {
+            let width = ui.available_width() / 2.0;
+            row_label(ui, &label, width);
+            type_menu(&widgets::dropdown_box(ui, &label, current.as_str().into(), width - BUTTON_WIDTH), &current)
+        });
+        if let Some(picked) = picked {
+            let of_default = || (!param.is_null()).then(|| ("default".to_owned(), param.clone())).into_iter().collect();
+            let mut details: Map<_, _> = param.as_object().cloned().unwrap_or_else(of_default);
+            details.insert("type".to_owned(), picked.into());
+            changed.insert(declared.clone())[name] = details.into();
+        }
+    }
+    changed
+}
+
+/// Takes `width` of its line, with the gap after it.
+fn row_label(ui: &mut Ui, label: &str, width: f32) {
+    ui.allocate_ui_with_layout(egui::vec2(width - 12.0, widgets::CONTROL_HEIGHT), *ui.layout(), |ui| {
+        ui.set_min_width(width - 12.0);
+        ui.add(egui::Label::new(label).truncate());
+    });
+}
+
 /// Threads, memory and the like.
 pub fn run_settings(ui: &mut Ui, id: Id, settings: &IndexMap<String, Value>) -> Option<IndexMap<String, Value>> {
     let mut changed = settings.clone();
     for (name, value) in settings {
         widgets::row(ui, |ui| {
             let (label, width) = (text::title(name), ui.available_width() / 2.0);
-            ui.allocate_ui_with_layout(egui::vec2(width - 12.0, widgets::CONTROL_HEIGHT), *ui.layout(), |ui| {
-                ui.set_min_width(width - 12.0);
-                ui.add(egui::Label::new(&label).truncate());
-            });
+            row_label(ui, &label, width);
             if let Some(typed) =
                 Editor::new(id.with(name), &label, width - BUTTON_WIDTH).show(ui, &setting_text(value)).changed
             {

@@ -2,11 +2,10 @@
 
 use arrow::datatypes::{FieldRef, Schema};
 use egui::Ui;
-use penstock_base::types;
 
 use super::form::{BUTTON_WIDTH, Form, Spot};
-use crate::look::icons;
-use crate::look::widgets::{self, ListRow};
+use super::picker::pick_column;
+use crate::look::{icons, widgets};
 use crate::tab::columns::split_column;
 
 impl Form<'_> {
@@ -49,18 +48,10 @@ impl Form<'_> {
                 } else {
                     ui.visuals().error_fg_color
                 });
-                widgets::dropdown(ui, &format!("{} {side}", spot.label), shown, width, |ui| {
-                    ui.set_width(220.0);
-                    for field in &self.inputs[index] {
-                        if ListRow::new(icons::of_type(field.data_type()), field.name())
-                            .detail(&types::name(field.data_type()))
-                            .show(ui)
-                            .clicked()
-                        {
-                            sides[index] = penstock_graph::as_setting(field.name());
-                        }
-                    }
-                });
+                let button = widgets::dropdown_box(ui, &format!("{} {side}", spot.label), shown, width);
+                if let Some(column) = pick_column(&button, || self.inputs[index].clone(), |_| None) {
+                    sides[index] = column;
+                }
             }
         });
         (sides != [left, right]).then(|| if sides[0] == sides[1] { sides[0].clone() } else { sides.join(" = ") })
@@ -85,7 +76,7 @@ mod tests {
 
     #[test]
     fn turning_a_key_keeps_its_name_and_its_other_words() {
-        let columns = ["item", "item desc"].map(|name| penstock_base::columns::field(name, types::TEXT));
+        let columns = ["item", "item desc"].map(|name| penstock_base::columns::field(name, penstock_base::types::TEXT));
         assert_eq!(turned("item desc", &columns), (false, "item desc desc".to_owned()));
         assert_eq!(turned("item asc nulls first", &columns), (false, "item desc nulls first".to_owned()));
         assert_eq!(turned("other DESC ignore case", &columns), (true, "other ignore case".to_owned()));

@@ -5,6 +5,7 @@ mod detected;
 pub mod form;
 mod graph;
 mod keys;
+mod picker;
 mod step;
 
 use egui::{Frame, Id, Margin, ScrollArea, Ui};

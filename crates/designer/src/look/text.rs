@@ -8,6 +8,9 @@ use penstock_base::{Diagnostic, words};
 
 use super::{fonts, tokens};
 
+/// More of a value than this could not be seen, and would be slow to lay out.
+const MOST_VALUE_BYTES: usize = 300;
+
 /// `SplitToRows` and `split_to_rows` both give `Split to rows`.
 pub fn title(name: &str) -> String {
     let mut spaced = String::new();
@@ -46,6 +49,18 @@ pub fn advice(problem: &Diagnostic) -> Option<String> {
 /// The first paragraph of some help.
 pub fn summary(help: &str) -> &str {
     help.split("\n\n").next().unwrap_or(help)
+}
+
+/// A value, with a sign for empty text, spaces at either end, tabs and line breaks.
+pub fn visible(value: &str) -> String {
+    if value.is_empty() {
+        return "“”".to_owned();
+    }
+    let value = &value[..value.floor_char_boundary(MOST_VALUE_BYTES)];
+    let (from_first, middle) = (value.trim_start_matches(' '), value.trim_matches(' '));
+    let [lead, trail] =
+        [value.len() - from_first.len(), from_first.len() - middle.len()].map(|count| "·".repeat(count));
+    format!("{lead}{}{trail}", middle.replace('\n', "↵").replace('\t', "→"))
 }
 
 /// A count in at most six characters.
@@ -117,6 +132,11 @@ pub fn rank(search: &str, name: &str, description: &str) -> Option<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_cannot_be_seen_in_a_value_gets_a_sign() {
+        assert_eq!(["", "  ", " a b\t "].map(visible), ["“”", "··", "·a b→·"]);
+    }
 
     #[test]
     fn names_become_titles() {

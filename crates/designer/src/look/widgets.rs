@@ -91,6 +91,13 @@ pub fn row<R>(ui: &mut Ui, contents: impl FnOnce(&mut Ui) -> R) -> R {
 
 /// A box that shows `current` and opens a menu, in which [`choice`]s are listed.
 pub fn dropdown(ui: &mut Ui, label: &str, current: RichText, width: f32, choices: impl FnOnce(&mut Ui)) -> Response {
+    let response = dropdown_box(ui, label, current, width);
+    menu(&response, width - 14.0, choices);
+    response
+}
+
+/// A [`dropdown`] without its menu.
+pub fn dropdown_box(ui: &mut Ui, label: &str, current: RichText, width: f32) -> Response {
     let tokens = tokens(ui);
     let (rect, response) = ui.allocate_exact_size(vec2(width, CONTROL_HEIGHT), Sense::click());
     let border = if response.hovered() { tokens.text_faint } else { tokens.border_strong };
@@ -103,7 +110,6 @@ pub fn dropdown(ui: &mut Ui, label: &str, current: RichText, width: f32, choices
     );
     ui.painter().galley(pos2(rect.left() + 8.0, rect.center().y - galley.size().y / 2.0), galley, tokens.text);
     paint_icon(ui.painter(), rect.right_center() - vec2(14.0, 0.0), icons::CARET_DOWN, 12.0, tokens.text_muted);
-    menu(&response, width - 14.0, choices);
     finish(ui, response, WidgetType::ComboBox, label)
 }
 

@@ -96,8 +96,11 @@ impl HistoryView {
             });
         });
         super::page(ui, "past timeline", |ui| {
-            for run in std::iter::once(open).chain(compared) {
-                timeline::stages(ui, run, run.seconds(), false, actions);
+            let shown = || std::iter::once(open).chain(compared);
+            let span = shown().map(RunLog::last_task_end_secs).fold(0.0, f64::max);
+            for run in shown() {
+                widgets::section_heading(ui, &format!("Run of {}", run.started()));
+                timeline::stages(ui, run, None, span, actions);
             }
         });
     }

@@ -14,8 +14,7 @@ pub fn all(tab: &Tab) -> Vec<&Diagnostic> {
         .into_iter()
         .flat_map(|report| report.errors.iter().chain(&report.messages))
         .filter(|problem| problem.kind != penstock_base::Kind::Cancelled);
-    let of_previews =
-        tab.analysis.steps.keys().filter_map(|step| tab.previews.get(&tab.analysis, step, tab.extent)?.error.as_ref());
+    let of_previews = tab.analysis.steps.keys().filter_map(|step| tab.preview_problem(step));
     let mut problems: Vec<&Diagnostic> = tab.analysis.problems.iter().collect();
     for problem in of_run.chain(of_previews) {
         problems.extend(

@@ -32,7 +32,8 @@ pub fn ui(ui: &mut Ui, tab: &Tab, actions: &mut Actions) {
         .size_range(360.0..=800.0)
         .frame(Frame::NONE)
         .show(ui, |ui| super::page(ui, "counts", |ui| counts(ui, &log, actions)));
-    super::page(ui, "timeline", |ui| stages(ui, &log, run.seconds(), run.is_going(), actions));
+    let span = if run.is_going() { run.seconds() } else { log.last_task_end_secs() };
+    super::page(ui, "timeline", |ui| stages(ui, &log, run.is_going().then(|| run.seconds()), span, actions));
 }
 
 pub fn outcome_look(tokens: &Tokens, log: &RunLog) -> (&'static str, Color32) {
@@ -71,7 +72,9 @@ pub fn counts(ui: &mut Ui, log: &RunLog, actions: &mut Actions) {
     }
 }
 
-pub fn stages(ui: &mut Ui, log: &RunLog, seconds: f64, is_going: bool, actions: &mut Actions) {
+/// The axis covers at least `span_secs`. `going_secs` is the time so far of a run that has not ended.
+pub fn stages(ui: &mut Ui, log: &RunLog, going_secs: Option<f64>, span_secs: f64, actions: &mut Actions) {
+    let (seconds, is_going) = (going_secs.unwrap_or(log.seconds()), going_secs.is_some());
     let (icon, colour) = outcome_look(tokens(ui), log);
     ui.horizontal(|ui| {
         ui.label(RichText::new(icon).font(fonts::icon(16.0)).color(colour));
@@ -81,26 +84,35 @@ pub fn stages(ui: &mut Ui, log: &RunLog, seconds: f64, is_going: bool, actions: 
         ui.label(text::muted(ui, text::duration(seconds) + &engine.unwrap_or_default()));
     });
     log.report.iter().flat_map(|report| &report.errors).for_each(|error| super::problems::entry(ui, error, actions));
-    let span = if is_going { seconds } else { log.last_task_end_secs() };
+    let (tick_secs, ticks) = axis(span_secs);
     for (number, stage) in log.stages.iter().enumerate() {
-        stage_ui(ui, number, stage, span.max(1e-6));
+        stage_ui(ui, number, stage, tick_secs * f64::from(ticks));
     }
     if !log.stages.is_empty() {
         let (rect, _) = ui.allocate_exact_size(vec2(ui.available_width(), 14.0), Sense::hover());
-        for quarter in 0..=4 {
+        for tick in 0..=ticks {
             let anchor = [Align2::LEFT_TOP, Align2::CENTER_TOP, Align2::RIGHT_TOP]
-                [usize::from(quarter > 0) + usize::from(quarter == 4)];
-            let x = egui::lerp(rect.left() + LABEL_WIDTH..=rect.right(), quarter as f32 / 4.0);
-            let time = span * f64::from(quarter) / 4.0;
+                [usize::from(tick > 0) + usize::from(tick == ticks)];
+            let x = egui::lerp(rect.left() + LABEL_WIDTH..=rect.right(), tick as f32 / ticks as f32);
+            let micros = (tick_secs * f64::from(tick) * 1e6).round();
             ui.painter().text(
                 pos2(x, rect.top()),
                 anchor,
-                if span < 0.02 { format!("{:.1} ms", time * 1e3) } else { text::duration(time) },
+                if tick_secs < 0.4 { format!("{} ms", micros / 1e3) } else { format!("{} s", micros / 1e6) },
                 fonts::small(),
                 tokens(ui).text_faint,
             );
         }
     }
+}
+
+/// A round time between ticks, and how many of them cover `span_secs`.
+fn axis(span_secs: f64) -> (f64, u32) {
+    let least = span_secs.max(1e-5) / 5.0;
+    let power = 10f64.powf(least.log10().floor());
+    let tick =
+        [1.0, 2.0, 5.0].map(|times| times * power).into_iter().find(|tick| *tick >= least).unwrap_or(10.0 * power);
+    (tick, (span_secs / tick).ceil().max(1.0) as u32)
 }
 
 fn stage_ui(ui: &mut Ui, number: usize, stage: &StageLog, span_secs: f64) {
@@ -186,4 +198,12 @@ fn lanes(tasks: &[TaskSpan]) -> Vec<usize> {
         lane
     };
     tasks.iter().map(lane).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_axis_has_round_ticks() {
+        assert_eq!([9.9, 37.0, 260.0].map(super::axis), [(2.0, 5), (10.0, 4), (100.0, 3)]);
+    }
 }

@@ -85,7 +85,7 @@ impl Setup {
         let (params, _) = Params::bind(&self.document, &session.arguments);
         let mut stamps: HashMap<&str, Vec<(String, u64)>> = HashMap::new();
         for entry in &graph.steps {
-            for path in input_paths(entry, &params) {
+            for path in paths(entry, &params, false) {
                 let stamp = stamp(Path::new(&path), &mut analysis.files);
                 stamps.entry(&entry.name).or_default().push((path, stamp));
             }
@@ -134,8 +134,9 @@ impl Setup {
     }
 }
 
-fn input_paths(entry: &StepEntry, params: &Params) -> Vec<String> {
-    if penstock_steps::kind(&entry.step.kind).is_none_or(|kind| kind.writes) {
+/// Those that the step writes, or else those that it reads.
+pub(super) fn paths(entry: &StepEntry, params: &Params, written: bool) -> Vec<String> {
+    if penstock_steps::kind(&entry.step.kind).is_none_or(|kind| kind.writes != written) {
         return Vec::new();
     }
     let paths = settings::texts(&entry.step).into_iter().filter(|text| text.kind == TextKind::Path);

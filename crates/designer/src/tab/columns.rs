@@ -160,8 +160,10 @@ impl RenameWatch {
 impl ColumnRename {
     /// The document with the new name in the later steps too, as far as that cannot change their meaning.
     pub fn carry_through(&self, document: &Document, news: &mut Vec<Diagnostic>) -> Result<Document> {
-        let (Self { step, old, new, before }, mut changed) = (self, 0);
-        let document = document.edited(|graph| changed = rename_after(graph, before, step, old, new, news))?;
+        let (Self { step, old, new, before }, mut changed) = (self, HashSet::new());
+        let document = document
+            .edited(|graph| _ = rename_after(graph, before, step, [old, new], HashSet::new(), &mut changed, news))?;
+        let changed = changed.len() as u64;
         news.extend(
             (changed > 0).then(|| {
                 Diagnostic::note(format!("`{old}` is now `{new}` in {}", words::count(changed, "later step")))
@@ -179,19 +181,20 @@ fn renamed<'a>(old: &'a Schema, new: &'a Schema) -> Option<(&'a str, &'a str)> {
     (from.data_type() == to.data_type()).then_some((from.name(), to.name()))
 }
 
-/// Gives the number of steps that it changed.
+/// Gives the steps that it reached. In those of `freed`, the column that was called `new` has been renamed already.
 fn rename_after(
     graph: &mut Graph,
     before: &Analysis,
     step: &str,
-    old: &str,
-    new: &str,
+    [old, new]: [&str; 2],
+    mut freed: HashSet<String>,
+    changed: &mut HashSet<String>,
     warnings: &mut Vec<Diagnostic>,
-) -> u64 {
+) -> HashSet<String> {
     let is_new = |name: &str| name != old && name.to_lowercase() == new.to_lowercase();
     let spelled = &as_setting(new);
     let has_old = |schema: &Schema| columns::names(schema).any(|name| name == old);
-    let (mut carriers, mut changed) = (HashSet::from([step.to_owned()]), 0);
+    let (mut carriers, mut unclashed) = (HashSet::from([step.to_owned()]), Vec::new());
     for (name, analysed) in &before.steps {
         let Some(entry) = graph.step_mut(name) else { continue };
         let inputs = || {
@@ -215,8 +218,31 @@ fn rename_after(
             .iter()
             .flatten()
             .chain(analysed.outputs.iter().filter(|(port, _)| port != "rejected").map(|(_, schema)| schema));
-        let is_taken = schemas.any(|schema| columns::names(schema).any(is_new))
+        let is_freed = freed.contains(name) && entry.from.iter().all(|wire| freed.contains(&wire.step));
+        let is_taken = !is_freed && schemas.any(|schema| columns::names(schema).any(is_new))
             || programs().flat_map(|text| code::names(&text.text, Language::Ds2)).any(|mention| is_new(&mention.name));
+        // A Join gives a right column whose name is taken the ending `_2`, so a rename on one side can rename both.
+        let joined = before.schema(&Wire::main(name)).filter(|_| entry.step.kind == "Join" && !entry.off);
+        let has_joined = |column: &str| joined.is_some_and(|schema| columns::names(schema).any(|name| name == column));
+        let is_mentioned =
+            |column: &str| texts.iter().any(|text| text.text.to_lowercase().contains(&column.to_lowercase()));
+        let (old_numbered, new_numbered) = (format!("{old}_2"), format!("{new}_2"));
+        let is_made_here = |column: &str| {
+            has_joined(column) && analysed.inputs.iter().flatten().all(|input| columns::find(input, column).is_err())
+        };
+        if index == 0
+            && !is_shared
+            && !is_freed
+            && has_joined(new)
+            && !columns::names(&schema).any(is_new)
+            && joined.is_some_and(|schema| columns::find(schema, &new_numbered).is_err())
+            && !is_mentioned(old)
+            && !is_mentioned(new)
+        {
+            freed.extend(rename_after(graph, before, name, [new, &new_numbered], HashSet::new(), changed, warnings));
+            carriers.insert(name.clone());
+            continue;
+        }
         let is_unclear = |text: &SettingText| match text.kind {
             TextKind::Ds2 => code::has_as_keyword(&text.text, Language::Ds2, old),
             TextKind::Sql => {
@@ -255,12 +281,19 @@ fn rename_after(
             TextKind::Plain if text.is_key && text.text == old && names_a_formula(text) => Some(spelled.clone()),
             _ => None,
         });
-        changed += u64::from(original != entry.step);
+        changed.extend((original != entry.step).then(|| name.clone()));
+        if is_shared && is_made_here(&old_numbered) {
+            unclashed.push((name, old_numbered, index));
+        }
         if !is_shared || index == 0 {
             carriers.insert(name.clone());
         }
     }
-    changed
+    for (join, numbered, index) in unclashed {
+        let (name, freed) = if index == 0 { (old, carriers.clone()) } else { (new, HashSet::new()) };
+        rename_after(graph, before, join, [&numbered, name], freed, changed, warnings);
+    }
+    carriers
 }
 
 /// A column as lists spell it: alone, in a pair of keys, or with words after it.

@@ -18,7 +18,13 @@ pub struct GraphFile {
     pub saved_text: Arc<str>,
     /// What it holds now, if that changed while there was unsaved work.
     pub conflict: Option<Arc<str>>,
+    /// Whether the last try to read it failed, so that it may no longer hold the graph.
+    pub is_unreadable: bool,
     pub closes_when_saved: bool,
+    /// Another file, which a save would have replaced, and whether the tab was to close then.
+    pub in_the_way: Option<(PathBuf, bool)>,
+    /// When the runs started that it had before it had a path.
+    pub unnamed_runs: Vec<i64>,
     saving: Option<Job<Saving>>,
     reading: Option<Job<Option<Arc<str>>>>,
 }
@@ -27,6 +33,8 @@ enum Saving {
     Done(PathBuf, Arc<str>),
     /// Nothing was written, since the file holds this and not what was expected.
     Conflict(Arc<str>),
+    /// Nothing was written, since another file has this path.
+    Taken(PathBuf),
 }
 
 impl GraphFile {
@@ -35,7 +43,10 @@ impl GraphFile {
             path,
             saved_text: saved_text.into(),
             conflict: None,
+            is_unreadable: false,
             closes_when_saved: false,
+            in_the_way: None,
+            unnamed_runs: Vec::new(),
             saving: None,
             reading: None,
         }
@@ -129,7 +140,7 @@ impl Tab {
             let found = if may_replace { None } else { read_if_there(&path).map_err(refused)? };
             match (found.filter(|found| *found != text), expected) {
                 (Some(found), Some(expected)) if found != expected => Ok(Saving::Conflict(found)),
-                (Some(_), None) => Err(refused(Diagnostic::invalid(format!("{} exists already", path.display())))),
+                (Some(_), None) => Ok(Saving::Taken(path)),
                 _ => staging::write_file(&path, text.as_bytes()).map(|()| Saving::Done(path, text)),
             }
         }));
@@ -142,7 +153,7 @@ impl Tab {
             self.show(document);
             self.refresh();
         }
-        (self.file.saved_text, self.file.conflict) = (saved_text, None);
+        (self.file.saved_text, self.file.conflict, self.file.is_unreadable) = (saved_text, None, false);
         Ok(())
     }
 
@@ -164,10 +175,15 @@ impl Tab {
 
     /// When a save has just ended, says whether it succeeded.
     pub fn poll_file(&mut self, news: &mut Vec<Diagnostic>) -> Option<bool> {
-        match Job::finished(&mut self.file.reading) {
+        let read = Job::finished(&mut self.file.reading);
+        self.file.is_unreadable = read.as_ref().map_or(self.file.is_unreadable, Result::is_err);
+        match read {
+            Some(Ok(Some(text))) if *text == *self.document.text() => {
+                (self.file.saved_text, self.file.conflict) = (text, None)
+            }
             Some(Ok(Some(text))) if text != self.file.saved_text => {
                 self.file.conflict = Some(text);
-                if !self.is_dirty() {
+                if *self.file.saved_text == *self.document.text() || self.is_blank() {
                     let reloaded =
                         Diagnostic::note(format!("`{}` changed on disk, and was read again", self.file.title()));
                     news.push(self.resolve_conflict(true).err().unwrap_or(reloaded));
@@ -190,7 +206,14 @@ impl Tab {
                 Ok(()) => return Some(true),
                 Err(error) => news.push(error),
             },
-            Some(Ok(Saving::Conflict(text))) => self.file.conflict = Some(text),
+            Some(Ok(Saving::Conflict(text))) => {
+                self.file.conflict = Some(text);
+                news.push(
+                    Diagnostic::warning("nothing was saved, since the file has changed")
+                        .hint("choose Keep mine first, or save under another name"),
+                );
+            }
+            Some(Ok(Saving::Taken(path))) => self.file.in_the_way = Some((path, self.file.closes_when_saved)),
             Some(Err(error)) => news.push(error),
             None => return None,
         }

@@ -117,8 +117,12 @@ impl Tab {
     }
 
     pub fn is_dirty(&self) -> bool {
-        let is_blank = || self.file.saved_text.is_empty() && *self.graph() == Graph::default();
-        *self.file.saved_text != *self.document.text() && !is_blank()
+        let is_overwritten = self.file.conflict.is_some() || self.file.is_unreadable;
+        is_overwritten || *self.file.saved_text != *self.document.text() && !self.is_blank()
+    }
+
+    fn is_blank(&self) -> bool {
+        self.file.saved_text.is_empty() && *self.graph() == Graph::default()
     }
 
     pub fn is_checking(&self) -> bool {
@@ -253,6 +257,17 @@ impl Tab {
         } else {
             shown
         })
+    }
+
+    /// What the step's preview has found that would make a run fail.
+    pub fn preview_problem(&self, step: &str) -> Option<&Diagnostic> {
+        let of_extent = |extent| self.previews.get(&self.analysis, step, extent);
+        let preview = of_extent(Extent::All).or(of_extent(Extent::Sample))?;
+        let is_taken = || {
+            let mut wires = self.graph().steps.iter().flat_map(|entry| &entry.from);
+            wires.any(|wire| wire.step == step && wire.port == "rejected")
+        };
+        preview.error.as_ref().or(preview.rejects_warning.as_ref().filter(|_| !is_taken()))
     }
 
     /// Forgets all that was read from files.

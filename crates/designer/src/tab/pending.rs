@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use egui::Id;
 use penstock_base::{Diagnostic, Result, words};
+use penstock_graph::Wire;
 use serde_json::Value;
 
 use super::columns::{ColumnRename, RenameWatch};
@@ -51,6 +52,12 @@ impl Tab {
 
     /// To be called before each edit, with the step whose settings it changes, if any.
     pub(super) fn watch_for_rename(&mut self, step: Option<String>, typed_in: Option<Id>) {
+        let is_same_step = self.pending.watch.as_ref().map(|watch| &watch.step) == step.as_ref();
+        let is_unfinished = is_same_step && self.is_watched_step_unfinished();
+        if let Some(watch) = self.pending.watch.as_mut().filter(|_| is_unfinished) {
+            watch.typed_in = typed_in;
+            return;
+        }
         let goes_on = |watch: &RenameWatch| Some(&watch.step) == step.as_ref() && watch.typed_in == typed_in;
         if typed_in.is_none() || !self.pending.watch.as_ref().is_some_and(goes_on) {
             self.settle_renames();
@@ -61,7 +68,8 @@ impl Tab {
 
     pub(super) fn poll_pending(&mut self, focus: Option<Id>, news: &mut Vec<Diagnostic>) -> Result<()> {
         let is_left = |watch: &RenameWatch| watch.typed_in.is_none() || watch.typed_in != focus;
-        if !self.is_checking() && self.pending.watch.as_ref().is_some_and(is_left) {
+        if !self.is_checking() && !self.is_watched_step_unfinished() && self.pending.watch.as_ref().is_some_and(is_left)
+        {
             self.settle_renames();
         }
         let renames: Vec<_> = self.pending.renames.iter_mut().map_while(Job::finished).collect();
@@ -80,6 +88,14 @@ impl Tab {
             self.edit(Edit::setting(&step, "types", if types.is_empty() { Value::Null } else { types.into() }), None)?;
         }
         Ok(())
+    }
+
+    /// Whether the edits so far have broken the step, as a rename does that has no new name yet. The next may mend it.
+    fn is_watched_step_unfinished(&self) -> bool {
+        self.pending.watch.as_ref().is_some_and(|watch| {
+            let has_columns = |analysis: &Analysis| analysis.schema(&Wire::main(&watch.step)).is_some();
+            watch.analysis.as_deref().is_some_and(has_columns) && !has_columns(&self.analysis)
+        })
     }
 
     fn current_analysis(&self) -> Option<Arc<Analysis>> {

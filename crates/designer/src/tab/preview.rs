@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
-use penstock_base::{Cancel, Diagnostic, Result, batch};
+use penstock_base::{Cancel, Diagnostic, Result, batch, words};
 use penstock_graph::{Document, Scope, Wire};
 use penstock_plan::{Batches, Context, Sink};
 use penstock_run::{Columns, Session, Watch};
@@ -38,6 +38,8 @@ pub struct Preview {
     pub is_partial: bool,
     /// Why the step, or one before it, failed.
     pub error: Option<Diagnostic>,
+    /// What to say if it has rejected rows and no step takes them.
+    pub rejects_warning: Option<Diagnostic>,
     bytes: usize,
 }
 
@@ -273,6 +275,11 @@ impl Worker<'_> {
             preview.bytes += bytes;
             preview.outputs.push(Output { port: watch.wire.port, rows: Arc::new(Batches { schema, batches }), count });
         }
+        preview.rejects_warning = preview.output("rejected").filter(|output| output.count > 0).map(|output| {
+            Diagnostic::warning(format!("a run will fail, since it rejects {}", words::count(output.count, "row")))
+                .hint("mend the rows, or wire its red port to a step that takes them")
+                .in_step(step)
+        });
         preview
     }
 }

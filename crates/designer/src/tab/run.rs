@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use penstock_base::words;
+use penstock_graph::Params;
 use penstock_run::Report;
 use penstock_run::history::{History, Recorder};
 
-use super::Setup;
+use super::{Setup, analysis};
 use crate::jobs::{Job, Jobs};
 
 pub struct Run {
@@ -14,8 +16,10 @@ pub struct Run {
     pub report: Option<Report>,
     /// Whether the graph has been edited since.
     pub is_outdated: bool,
+    /// For each file, how many rows went to which path.
+    pub written: Vec<String>,
     began: Instant,
-    job: Option<Job<Report>>,
+    job: Option<Job<(Report, Vec<String>)>>,
 }
 
 impl Run {
@@ -23,10 +27,19 @@ impl Run {
         let recorder = Arc::<Recorder>::default();
         let listener = recorder.clone();
         let job = jobs.start(move |cancel| {
-            Ok(listener
-                .follow(history.as_ref(), &setup.path, setup.session(cancel)?, |session| session.run(&setup.document)))
+            let session = setup.session(cancel)?;
+            let arguments = session.arguments.clone();
+            let report =
+                listener.follow(history.as_ref(), &setup.path, session, |session| session.run(&setup.document));
+            let (params, mut written) = (Params::bind(&setup.document, &arguments).0, Vec::new());
+            for step in &report.steps {
+                let entry = setup.document.graph.step(&step.name).filter(|entry| !entry.off);
+                let paths = entry.into_iter().flat_map(|entry| analysis::paths(entry, &params, true));
+                written.extend(paths.map(|path| format!("{} to {path}", words::count(step.rows_in, "row"))));
+            }
+            Ok((report, written))
         });
-        Self { recorder, report: None, is_outdated: false, began: Instant::now(), job: Some(job) }
+        Self { recorder, report: None, is_outdated: false, written: Vec::new(), began: Instant::now(), job: Some(job) }
     }
 
     pub fn is_going(&self) -> bool {
@@ -43,11 +56,12 @@ impl Run {
 
     /// Gives the report, once, when it has ended.
     pub fn poll(&mut self) -> Option<&Report> {
-        let report = Job::finished(&mut self.job)?.unwrap_or_else(|error| {
+        let (report, written) = Job::finished(&mut self.job)?.unwrap_or_else(|error| {
             let report = Report::new("").ended(Err(error), Duration::ZERO);
             self.recorder.end(&report);
-            report
+            (report, Vec::new())
         });
+        self.written = written;
         Some(self.report.insert(report))
     }
 }

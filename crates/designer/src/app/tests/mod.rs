@@ -4,6 +4,8 @@ mod canvas;
 mod data;
 mod files;
 mod forms;
+mod guidance;
+mod renaming;
 mod running;
 mod safety;
 

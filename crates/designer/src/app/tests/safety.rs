@@ -56,6 +56,7 @@ fn save_as_keeps_paths_right_and_a_refusal_changes_nothing() {
         user.shortcut(Command::SaveAs);
         user.fill("File path", typed);
         user.press(Key::Enter);
+        user.press(Key::Escape);
         assert_eq!(user.tab().file.path, Some(user.path(path)));
     }
     user.shortcut(Command::Undo);

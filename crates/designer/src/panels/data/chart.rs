@@ -183,7 +183,8 @@ impl Series {
                 sums.truncate(MOST_BARS);
             }
             let points = sums.values().enumerate().map(|(index, sum)| [index as f64, *sum]).collect();
-            let labels = sums.into_keys().map(|text| text.unwrap_or_else(|| "(null)".to_owned())).collect();
+            let labels =
+                sums.into_keys().map(|text| text.as_deref().map_or("(null)".to_owned(), text::visible)).collect();
             return Ok(Self { plan, is_dated, points, labels, total });
         }
         let pairs = statistics::numbers(sheet, plan.x)?.into_iter().zip(ys).map(|(x, y)| [x, y]);

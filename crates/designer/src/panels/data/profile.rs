@@ -11,6 +11,7 @@ use super::sheet::{Sheet, SheetKey};
 use super::statistics::{MOST_DISTINCT, Summary, number_text};
 use crate::action::{Action, Actions};
 use crate::jobs::Derived;
+use crate::look::text::visible;
 use crate::look::widgets::paint_text;
 use crate::look::{fonts, tokens};
 use crate::tab::Tab;
@@ -108,15 +109,13 @@ fn paint_card(painter: &Painter, mut rect: Rect, field: &Field, summary: Option<
     let mut facts = vec![("Distinct", format!("{}{more}", words::grouped(summary.distinct as u64)))];
     facts.extend(summary.mean.map(|mean| ("Mean", number_text(mean))));
     let has_histogram = !summary.histogram.is_empty() && summary.distinct > summary.top.len();
-    facts.extend(
-        summary
-            .range
-            .as_ref()
-            .filter(|_| !has_histogram)
-            .map(|[least, greatest]| ("Range", format!("{} – {}", words::clipped(least), words::clipped(greatest)))),
-    );
+    facts.extend(summary.range.as_ref().filter(|_| !has_histogram).map(|[least, greatest]| {
+        ("Range", format!("{} – {}", words::clipped(&visible(least)), words::clipped(&visible(greatest))))
+    }));
     let commonest = summary.top.first().filter(|(_, count)| has_histogram && *count > 1);
-    facts.extend(commonest.map(|(text, count)| ("Top", format!("{text}  × {}", words::grouped(*count as u64)))));
+    facts.extend(
+        commonest.map(|(text, count)| ("Top", format!("{}  × {}", visible(text), words::grouped(*count as u64)))),
+    );
     for (label, value) in facts {
         paint_pair(painter, rect, label, &value, 60.0);
         rect.min.y += LINE_HEIGHT;
@@ -159,13 +158,7 @@ fn paint_top_values(painter: &Painter, mut rect: Rect, top: &[(String, usize)]) 
             3.0,
             tokens.tint(tokens.accent),
         );
-        paint_pair(
-            painter,
-            rect.shrink2(vec2(5.0, 0.0)),
-            if text.is_empty() { "“”" } else { text },
-            &words::grouped(*count as u64),
-            100.0,
-        );
+        paint_pair(painter, rect.shrink2(vec2(5.0, 0.0)), &visible(text), &words::grouped(*count as u64), 100.0);
         rect.min.y += LINE_HEIGHT + 1.0;
     }
 }

@@ -8,9 +8,6 @@ use crate::look::widgets::paint_text;
 use crate::look::{fonts, tokens};
 use crate::panels::data::sheet::Sheet;
 
-/// More of a cell than this could not be seen, and would be slow to lay out.
-const MOST_CHARACTERS: usize = 300;
-
 /// A null and empty text each get a faint word. Spaces at either end, tabs and line breaks are shown.
 pub fn paint_cell(painter: &Painter, rect: Rect, text: Option<&str>, is_number: bool) {
     let tokens = tokens(painter.ctx());
@@ -31,17 +28,7 @@ pub fn paint_cell(painter: &Painter, rect: Rect, text: Option<&str>, is_number: 
         painter.rect(word.expand2(vec2(4.0, 1.0)), 4.0, fill, border, StrokeKind::Inside);
         return;
     };
-    let text = &text[..text.floor_char_boundary(MOST_CHARACTERS)];
-    let (lead, trail) = (
-        text.len() - text.trim_start_matches(' ').len(),
-        text.trim_start_matches(' ').len() - text.trim_matches(' ').len(),
-    );
-    let visible = format!(
-        "{}{}{}",
-        "·".repeat(lead),
-        text.trim_matches(' ').replace('\n', "↵").replace('\t', "→"),
-        "·".repeat(trail)
-    );
+    let visible = crate::look::text::visible(text);
     paint_text(painter, at, anchor, &visible, fonts::body(), tokens.text, rect.width() - 2.0 * PADDING + 2.0);
 }
 

@@ -104,11 +104,13 @@ impl Grid {
         if response.clicked() {
             actions.push(Action::Trace((!is_traced).then(|| name.clone())));
         }
-        widgets::context_menu(&response, |ui| menus::column(ui, self, sheet, column, actions));
+        for part in [&response, &sorter] {
+            widgets::context_menu(part, |ui| menus::column(ui, self, sheet, column, actions));
+        }
         response.on_hover_ui(|ui| {
             ui.label(text::strong(name));
             quality.iter().for_each(|quality| _ = text::help(ui, &describe_quality(*quality)));
-            text::help(ui, "Click to see where it came from.");
+            text::help(ui, "Click to see where it came from. Right-click to rename, retype or drop it.");
         });
     }
 }
