@@ -15,7 +15,7 @@ use super::{Designer, OpenGraph, examples};
 use crate::action::{Action, FilePurpose};
 use crate::jobs::Job;
 use crate::tab::file::GraphFile;
-use crate::tab::{Attach, Edit, Tab, TabId, placement};
+use crate::tab::{Attach, Edit, Tab, TabId, placement, trials};
 
 const MOST_RECENT: usize = 8;
 /// A dialog that comes back empty sooner than a person could dismiss it was never shown: the desktop has none.
@@ -178,12 +178,14 @@ impl Designer {
         let closes = std::mem::take(&mut file.closes_when_saved);
         let (Some(path), runs) = (file.path.clone(), std::mem::take(&mut file.unnamed_runs)) else { return };
         self.remember(&path);
-        if let Some(history) = self.history().filter(|_| !runs.is_empty()) {
-            self.start_errand(move || {
-                history.assign(&runs, &path);
-                Ok(Outcome::Done)
-            });
-        }
+        let (history, renames) = (self.history(), self.open[index].tab.trials.renames.clone());
+        self.start_errand(move || {
+            history.iter().filter(|_| !runs.is_empty()).for_each(|history| history.assign(&runs, &path));
+            if !renames.is_empty() {
+                trials::rename_in_tests(&path, &renames)?;
+            }
+            Ok(Outcome::Done)
+        });
         if closes {
             self.close(id);
         }

@@ -26,6 +26,8 @@ const LEAST_ZOOM: f32 = 0.05;
 const MOST_ZOOM: f32 = 2.0;
 /// Between the graph and the edge of the canvas, when it is fitted.
 const MARGIN: f32 = 40.0;
+/// What the names of outputs need beyond the margin.
+const PORT_LABEL_ROOM: f32 = 48.0;
 
 /// A kind of step on its way from the palette.
 pub struct DraggedStep(pub &'static str);
@@ -148,7 +150,11 @@ impl Canvas {
                 let notes = tab.graph().notes.iter().map(|note| {
                     placement::frame_rect(note).unwrap_or(Rect::from_min_size(placement::point(note.at), CARD * 1.3))
                 });
-                let all = notes.fold(placement::bounds(tab.positions.values().copied()), Rect::union);
+                let is_labelled = |port: &diagram::Port| !port.name.is_empty() && !port.is_wired && !port.is_spare;
+                let labelled = self.diagram.cards.iter().filter(|card| card.outputs.iter().any(is_labelled));
+                let labels = labelled
+                    .map(|card| Rect::from_min_size(tab.positions[&card.name], card.size + vec2(PORT_LABEL_ROOM, 0.0)));
+                let all = notes.chain(labels).fold(placement::bounds(tab.positions.values().copied()), Rect::union);
                 if all.is_positive() {
                     // Wires that run back go round the outside of the cards.
                     let all = all.expand2(vec2(24.0, 0.0));

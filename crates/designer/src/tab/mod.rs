@@ -163,6 +163,7 @@ impl Tab {
             self.watch_for_rename(configured, typed_in);
             self.undo.remember(self.version(), typed_in);
             if let Some((old, new)) = renamed {
+                self.trials.renames.push([old.clone(), new.clone()]);
                 self.viewed.iter_mut().filter(|wire| wire.step == old).for_each(|wire| wire.step.clone_from(&new));
                 if self.selection.steps.remove(&old) {
                     self.selection.steps.insert(new);

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use penstock_base::{Cancel, Diagnostic, Result};
 use penstock_formats::staging;
-use penstock_graph::ron::{Source, Stored};
-use penstock_graph::{StepSettings, Wire};
+use penstock_graph::ron::{Shape, Source, Stored};
+use penstock_graph::{Document, Graph, StepSettings, Wire};
 use penstock_run::testing::{self, Expected, Outcome, Test, TestCase};
 use penstock_run::{Comparison, Options, Session};
 use serde_json::{Map, Value};
@@ -23,6 +23,8 @@ pub struct Trials {
     /// Whether the graph has changed since each was started.
     pub are_tests_outdated: bool,
     pub is_comparison_outdated: bool,
+    /// Each old and new name that a step has had here, the earliest first. Tests follow them.
+    pub renames: Vec<[String; 2]>,
     testing: Option<Job<Vec<TestResult>>>,
     comparing: Option<Job<Comparison>>,
 }
@@ -66,11 +68,13 @@ impl TestResult {
 impl Tab {
     /// Tests the graph as it is on screen, saved or not. `update` first takes its rows as the right ones for that test.
     pub fn run_tests(&mut self, update: Option<PathBuf>) {
-        let setup = self.setup();
+        let (setup, renames) = (self.setup(), self.trials.renames.clone());
         self.trials.are_tests_outdated = false;
         self.trials.testing = Some(self.jobs.start(move |cancel| {
-            update.iter().try_for_each(|path| record(&setup, path, &Source::read_text(path)?, cancel))?;
-            run_tests(&setup, cancel)
+            update.iter().try_for_each(|path| {
+                record(&setup, path, &read_test(path, &setup.document.graph, &renames)?, cancel)
+            })?;
+            run_tests(&setup, &renames, cancel)
         }));
     }
 
@@ -109,11 +113,11 @@ impl Tab {
                 test.inputs.insert(wire(&output.port).to_string(), fixture(&output.rows)?);
             }
         }
-        let setup = self.setup();
+        let (setup, renames) = (self.setup(), self.trials.renames.clone());
         self.trials.are_tests_outdated = false;
         self.trials.testing = Some(self.jobs.start(move |cancel| {
             record(&setup, &unused_test_path(&setup.path), &Source::write(&test), cancel)?;
-            run_tests(&setup, cancel)
+            run_tests(&setup, &renames, cancel)
         }));
         Ok(())
     }
@@ -163,15 +167,55 @@ fn record(setup: &Setup, path: &Path, text: &str, cancel: &Cancel) -> Result<()>
     staging::write_file(path, case.recorded(&test_options(setup), &setup.engines[0], cancel)?.as_bytes())
 }
 
-fn run_tests(setup: &Setup, cancel: &Cancel) -> Result<Vec<TestResult>> {
+/// A test's text, with the present name of each step that has been renamed.
+fn read_test(path: &Path, graph: &Graph, renames: &[[String; 2]]) -> Result<String> {
+    let source = Source::parse(&path.display().to_string(), &Source::read_text(path)?)?;
+    let old: Test = source.read_as(&Shape::of::<Test>())?;
+    let present = |step: &str| {
+        // A rename may have been undone, so each is followed both ways.
+        let mut names = vec![step];
+        for pair in renames.iter().chain(renames.iter().rev()) {
+            if pair.iter().any(|name| names.contains(&name.as_str())) {
+                names.extend(pair.iter().map(String::as_str));
+            }
+        }
+        names.into_iter().find(|name| graph.step(name).is_some()).unwrap_or(step).to_owned()
+    };
+    let wire = |spelled: &str| {
+        let wire = Wire::from(spelled);
+        Wire { step: present(&wire.step), ..wire }.to_string()
+    };
+    let mut new = old.clone();
+    new.inputs = old.inputs.iter().map(|(output, fixture)| (wire(output), fixture.clone())).collect();
+    new.expect = old.expect.iter().map(|(output, rows)| (wire(output), rows.clone())).collect();
+    new.error.iter_mut().for_each(|error| error.step = error.step.as_deref().map(present));
+    let is_whole = (new.inputs.len(), new.expect.len()) == (old.inputs.len(), old.expect.len());
+    Ok(if new != old && is_whole && old.graph.is_none() { source.rewrite(&old, &new) } else { source.text.to_string() })
+}
+
+/// Brings the tests' files in line with the graph that has been saved at `path`. One that cannot be read is left.
+pub fn rename_in_tests(path: &Path, renames: &[[String; 2]]) -> Result<()> {
+    let saved = Document::open(path)?;
+    for test in testing::find_tests(&[path.to_owned()])? {
+        if let Ok(text) = read_test(&test, &saved.graph, renames)
+            && text != Source::read_text(&test)?
+        {
+            staging::write_file(&test, text.as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+fn run_tests(setup: &Setup, renames: &[[String; 2]], cancel: &Cancel) -> Result<Vec<TestResult>> {
     let run = |path: PathBuf| {
-        let outcomes =
-            match Source::read_text(&path).and_then(|text| TestCase::parse_for(&path, &text, &setup.document)) {
-                Ok(case) => setup.engines.iter().map(|engine| case.run(&test_options(setup), engine, cancel)).collect(),
-                Err(error) => {
-                    vec![Outcome { test: path.clone(), engine: String::new(), seconds: 0.0, failures: vec![error] }]
-                }
-            };
+        let outcomes = match read_test(&path, &setup.document.graph, renames)
+            .and_then(|text| TestCase::parse_for(&path, &text, &setup.document))
+        {
+            Ok(case) => setup.engines.iter().map(|engine| case.run(&test_options(setup), engine, cancel)).collect(),
+            Err(error) => {
+                vec![Outcome { test: path.clone(), engine: String::new(), seconds: 0.0, failures: vec![error] }]
+            }
+        };
         TestResult { path, outcomes }
     };
     Ok(testing::find_tests(std::slice::from_ref(&setup.path))?.into_iter().map(run).collect())

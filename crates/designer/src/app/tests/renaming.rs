@@ -1,4 +1,4 @@
-//! Later steps go on meaning the same columns.
+//! Later steps go on meaning the same columns, and tests the same steps.
 
 use serde_json::json;
 
@@ -40,4 +40,25 @@ fn a_name_that_both_sides_of_a_join_have_is_followed_on_both() {
         assert_eq!(user.settings("owed")["columns"]["rest"], expression);
         assert_eq!(user.column("rest"), ["7"]);
     }
+}
+
+#[test]
+fn tests_follow_a_step_that_is_renamed_and_their_files_do_at_a_save() {
+    let mut user = User::with_steps(&[READ, PRICE]);
+    ["Tests", "Record test"].into_iter().for_each(|button| user.click(button));
+    let recorded = user.read("graph.test.ron");
+    for (old, new) in [("priced", "costed"), ("orders", "sales")] {
+        user.harness.state_mut().open[0].tab.edit(Edit::Rename { old: old.into(), new: new.into() }, None).unwrap();
+    }
+    let passes = |user: &mut User| {
+        user.shortcut(Command::RunTests);
+        matches!(user.tab().trials.tests.as_ref().unwrap().as_deref(), Ok([test]) if test.has_passed())
+    };
+    assert!(passes(&mut user));
+    assert_eq!(user.read("graph.test.ron"), recorded);
+    user.shortcut(Command::Save);
+    penstock_run::testing::TestCase::open(&user.path("graph.test.ron")).unwrap();
+    assert!(user.read("graph.test.ron").contains("costed"));
+    user.shortcut(Command::Undo);
+    assert!(passes(&mut user));
 }
