@@ -7,6 +7,6 @@ pub mod format;
 pub mod ipc;
 pub mod parquet;
 pub mod sas;
+pub mod staging;
 pub mod text;
 pub mod typed;
-pub mod staging;

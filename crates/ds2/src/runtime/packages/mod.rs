@@ -34,8 +34,16 @@ impl Package {
         Self { name: "", methods: &[], state: "", stateless: &[], logs: &[], makes: &[], binds_variables: false };
 }
 
-pub const ALL: &[Package] =
-    &[hash::PACKAGE, hash::ITERATOR, json::PACKAGE, logger::PACKAGE, matrix::PACKAGE, patterns::FIND, patterns::REPLACE, zones::PACKAGE];
+pub const ALL: &[Package] = &[
+    hash::PACKAGE,
+    hash::ITERATOR,
+    json::PACKAGE,
+    logger::PACKAGE,
+    matrix::PACKAGE,
+    patterns::FIND,
+    patterns::REPLACE,
+    zones::PACKAGE,
+];
 
 /// With the reason.
 pub const REFUSED: [(&str, &str); 7] = [
