@@ -36,14 +36,50 @@ pub fn sentence(text: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-/// What to try, unless that is advice on the command line or on how a file is spelled, which a form makes needless.
+/// What to try, in terms of the screen. A form makes advice on the command line or on how a file is spelled needless.
 pub fn advice(problem: &Diagnostic) -> Option<String> {
     let hint = problem.hint.as_deref()?;
     if hint.contains("`--param") {
         return Some("Give one under Run, Run with parameters".to_owned());
     }
+    if problem.message.starts_with("there is no parameter `") {
+        let adding = "click the empty canvas and add it under Parameters";
+        let is_first = hint.starts_with("declare it");
+        return Some(if is_first { sentence(adding) } else { format!("{} To declare it, {adding}", full_stop(hint)) });
+    }
+    if hint.ends_with(":rejected`") {
+        return Some(
+            "To set such rows aside and go on, point at the step and drag a wire from its red port".to_owned(),
+        );
+    }
+    if let Some(name) = problem.message.strip_prefix("the setting `").and_then(|rest| rest.strip_suffix("` is missing"))
+    {
+        return Some(format!("Fill in “{}” in the step's settings", title(name)));
+    }
+    let hint = hint.replace("in `types`", "under “Types”").replace("`null_words`", "“Null words”");
     let is_needless = hint.starts_with("give it ") || hint.contains("`--");
-    (!is_needless).then(|| sentence(hint.trim_end_matches(", or name one in `from`")))
+    (!is_needless).then(|| sentence(&with_labels(hint.trim_end_matches(", or name one in `from`"))))
+}
+
+fn full_stop(text: &str) -> String {
+    sentence(text) + if text.ends_with(['?', '.']) { "" } else { "." }
+}
+
+/// Calls each setting that a hint says to set by its label in the form.
+fn with_labels(hint: &str) -> String {
+    let Some((before, (setting, after))) =
+        hint.split_once("set `").and_then(|(before, rest)| Some((before, rest.split_once('`')?)))
+    else {
+        return hint.to_owned();
+    };
+    let action = match setting.split_once(": ") {
+        // This one is in a test's file, which has no form.
+        Some(("ordered", _)) => format!("set `{setting}`"),
+        Some((name, "\"\"")) => format!("make “{}” empty", title(name)),
+        Some((name, value)) => format!("set “{}” to `{}`", title(name), value.trim_matches('"')),
+        None => format!("set “{}”", title(setting)),
+    };
+    format!("{before}{action}{}", with_labels(after))
 }
 
 /// The first paragraph of some help.
@@ -136,6 +172,19 @@ mod tests {
     #[test]
     fn what_cannot_be_seen_in_a_value_gets_a_sign() {
         assert_eq!(["", "  ", " a b\t "].map(visible), ["“”", "··", "·a b→·"]);
+    }
+
+    #[test]
+    fn hints_say_what_to_do_on_screen() {
+        let said = |message: &str, hint: &str| advice(&Diagnostic::invalid(message).hint(hint)).unwrap();
+        assert_eq!(said("", "if that is wrong, set `title_rows`"), "If that is wrong, set “Title rows”");
+        assert_eq!(said("", "or set `encoding: \"UTF-16LE\"` here"), "Or set “Encoding” to `UTF-16LE` here");
+        assert_eq!(said("the setting `path` is missing", "give it text"), "Fill in “Path” in the step's settings");
+        assert!(said("", "connect the output `orders:rejected`").ends_with("its red port"));
+        assert_eq!(
+            said("there is no parameter `min`", "the parameters are `max`"),
+            "The parameters are `max`. To declare it, click the empty canvas and add it under Parameters"
+        );
     }
 
     #[test]
