@@ -11,14 +11,18 @@ use penstock_plan::{Distribution, ExchangeKind};
 use super::diagram::{Card, Count, Port};
 use crate::look::widgets::{paint_icon, paint_step_icon, paint_text};
 use crate::look::{Tokens, fonts, icons};
-use crate::tab::placement::{CARD, GRID, LINE_GAP};
+use crate::tab::placement::{CARD, GRID, LINE_GAP, STRIDE};
 
-/// Below this zoom, captions, labels and counts are too small to read.
-const DETAIL_ZOOM: f32 = 0.55;
-/// Below this, names are too.
+/// Below this zoom, there is no room for the names of ports.
+const PORT_NAME_ZOOM: f32 = 0.55;
+/// Below this, there is none for captions and counts.
+const DETAIL_ZOOM: f32 = 0.42;
+/// Below this, the names of steps are too small to read.
 pub const NAME_ZOOM: f32 = 0.3;
 /// Below this, a card is a block of its family's colour.
 const CARD_ZOOM: f32 = 0.22;
+/// Text that stays readable shrinks to this share of its size, and no further.
+const LEAST_TEXT_ZOOM: f32 = 0.75;
 const BEND_RADIUS: f32 = 14.0;
 const NOTE_WIDTH: f32 = 224.0;
 const NOTE_PADDING: f32 = 12.0;
@@ -103,6 +107,10 @@ impl Brush {
         FontId { size: (font.size * self.zoom() * 2.0).round().max(2.0) / 2.0, ..font }
     }
 
+    fn readable(&self, font: FontId) -> FontId {
+        self.font(FontId { size: font.size * (LEAST_TEXT_ZOOM / self.zoom()).max(1.0), ..font })
+    }
+
     fn rect(&self, rect: Rect) -> Rect {
         (self.to_screen * rect).round_to_pixels(self.painter.pixels_per_point())
     }
@@ -174,21 +182,22 @@ impl Brush {
         let at = |x: f32, y: f32| rect.min + vec2(x, y) * zoom;
         paint_step_icon(&painter, Rect::from_min_max(at(10.0, 11.0), at(44.0, 45.0)), &card.kind);
         if zoom > DETAIL_ZOOM {
+            let half_line = (5.0 / zoom).max(9.0);
             paint_text(
                 &painter,
-                at(53.0, 19.0),
+                at(53.0, 28.0 - half_line),
                 Align2::LEFT_CENTER,
                 &card.name,
-                self.font(fonts::strong()),
+                self.readable(fonts::strong()),
                 tokens.text,
                 (CARD.x - 80.0) * zoom,
             );
             paint_text(
                 &painter,
-                at(53.0, 37.0),
+                at(53.0, 28.0 + half_line),
                 Align2::LEFT_CENTER,
                 &card.caption,
-                self.font(fonts::small()),
+                self.readable(fonts::small()),
                 tokens.text_muted,
                 (CARD.x - 63.0) * zoom,
             );
@@ -222,7 +231,7 @@ impl Brush {
             plan.distribution != Distribution::Distributable && zoom > DETAIL_ZOOM && !state.shows_stages
         }) {
             let word = plan.distribution.label().trim_start_matches("distributable ").trim_start_matches("with a ");
-            let (font, ink) = (self.font(FontId::proportional(10.5)), self.distribution_colour(plan.distribution));
+            let (font, ink) = (self.readable(FontId::proportional(10.5)), self.distribution_colour(plan.distribution));
             painter.text(at(CARD.x - 8.0, -5.0), Align2::RIGHT_BOTTOM, word, font, ink);
         }
         if let Some(plan) = card.plan.as_ref().filter(|_| state.shows_stages && zoom > NAME_ZOOM) {
@@ -277,7 +286,7 @@ impl Brush {
             Stroke::new(1.4 * zoom, colour),
         );
         // An output's name is on its wire, if it has one.
-        if zoom > DETAIL_ZOOM && !port.name.is_empty() && (side < 0.0 || !port.is_wired) {
+        if zoom > PORT_NAME_ZOOM && !port.name.is_empty() && (side < 0.0 || !port.is_wired) {
             let label =
                 count.map_or_else(|| port.name.replace('_', " "), |count| format!("{} {}", count.text(), port.name));
             let anchor = if side > 0.0 { Align2::LEFT_CENTER } else { Align2::RIGHT_CENTER };
@@ -312,7 +321,14 @@ impl Brush {
 
     pub fn wire_label(&self, at: Pos2, label: String, ink: Color32) {
         if self.zoom() > DETAIL_ZOOM && !label.is_empty() {
-            let galley = self.painter.layout_no_wrap(label, self.font(FontId::proportional(10.5)), ink);
+            let font = FontId::proportional(10.5);
+            let mut galley = self.painter.layout_no_wrap(label.clone(), self.readable(font.clone()), ink);
+            if galley.size().x > (STRIDE.x - CARD.x - 10.0) * self.zoom() {
+                galley = match label.split_once(' ').filter(|_| self.zoom() <= PORT_NAME_ZOOM) {
+                    Some((count, _)) => self.painter.layout_no_wrap(count.to_owned(), self.readable(font), ink),
+                    None => self.painter.layout_no_wrap(label, self.font(font), ink),
+                };
+            }
             let pill = Rect::from_center_size(self.to_screen * at, galley.size() + vec2(10.0, 4.0) * self.zoom())
                 .round_to_pixels(self.painter.pixels_per_point());
             self.painter.rect(
