@@ -76,7 +76,11 @@ impl<'a> Editor<'a> {
         let mut is_changed = has_focus && self.take_completion_keys(ui, &mut draft);
         fonts::cover(ui, &draft.text);
 
-        let output = self.text_edit(ui, &mut draft);
+        let gutter = self.gutter_width(&draft.text);
+        let output = self.text_edit(ui, &mut draft, gutter);
+        if gutter > 0 {
+            number_lines(ui, &output);
+        }
         let response = output.response.response.clone();
         widgets::name(&response, self.label);
         widgets::take_wanted_focus(&response);
@@ -87,6 +91,9 @@ impl<'a> Editor<'a> {
         }
         if response.changed() {
             (is_changed, draft.completing) = (true, Some((0, false)));
+            if self.language.is_some() && ui.input(|input| input.key_pressed(Key::Enter)) {
+                self.keep_indentation(ui, &mut draft);
+            }
         }
         if response.has_focus() && !has_focus && draft.text.is_empty() && self.language.is_none() {
             draft.completing = Some((0, true));
@@ -111,7 +118,23 @@ impl<'a> Editor<'a> {
         Edited { response, changed }
     }
 
-    fn text_edit(&self, ui: &mut Ui, draft: &mut Draft) -> TextEditOutput {
+    /// Room for line numbers, which a short expression does without.
+    fn gutter_width(&self, code: &str) -> i8 {
+        let lines = code.split('\n').count();
+        let is_numbered =
+            self.language == Some(Language::Ds2) || (self.language.is_some() && self.rows > 1 && lines > 1);
+        if is_numbered { 7 * (lines.ilog10().max(1) as i8 + 1) + 6 } else { 0 }
+    }
+
+    /// Starts a new line as far in as the one above it.
+    fn keep_indentation(&self, context: &Context, draft: &mut Draft) {
+        let Some(above) = draft.text[..draft.cursor].strip_suffix('\n') else { return };
+        let line = above.rsplit('\n').next().unwrap_or(above);
+        let indentation: String = line.chars().take_while(|character| matches!(character, ' ' | '\t')).collect();
+        self.replace(context, draft, draft.cursor..draft.cursor, &indentation);
+    }
+
+    fn text_edit(&self, ui: &mut Ui, draft: &mut Draft, gutter: i8) -> TextEditOutput {
         let (is_completing, indents) = (draft.completing.is_some(), self.language == Some(Language::Ds2));
         let mut layouter = |ui: &Ui, text: &dyn TextBuffer, wrap_width: f32| {
             let mut job = highlighted(ui, text.as_str(), self.language.unwrap_or(Language::Sql));
@@ -129,7 +152,8 @@ impl<'a> Editor<'a> {
             horizontal_arrows: true,
             vertical_arrows: true,
         };
-        let frame = widgets::field_frame(ui, self.id, self.problem.is_some_and(Diagnostic::is_error));
+        let mut frame = widgets::field_frame(ui, self.id, self.problem.is_some_and(Diagnostic::is_error));
+        frame.inner_margin.left += gutter;
         let edit = edit.id(self.id).frame(frame).hint_text(self.hint.to_owned()).event_filter(keys);
         edit.desired_width(self.width).desired_rows(self.rows).min_size(vec2(self.width, CONTROL_HEIGHT)).show(ui)
     }
@@ -175,12 +199,17 @@ impl<'a> Editor<'a> {
     fn accept(&self, context: &Context, draft: &mut Draft, span: Range<usize>, candidate: &Candidate) {
         let has_bracket = draft.text[span.end..].starts_with('(');
         let insertion = candidate.insertion.strip_suffix('(').filter(|_| has_bracket).unwrap_or(&candidate.insertion);
+        self.replace(context, draft, span, insertion);
+        context.memory_mut(|memory| memory.request_focus(self.id));
+    }
+
+    /// Leaves the cursor after the insertion.
+    fn replace(&self, context: &Context, draft: &mut Draft, span: Range<usize>, insertion: &str) {
         (draft.cursor, draft.completing) = (span.start + insertion.len(), None);
         draft.text.replace_range(span, insertion);
         let mut state = TextEdit::load_state(context, self.id).unwrap_or_default();
         state.cursor.set_char_range(Some(CCursorRange::one(CCursor::new(draft.text[..draft.cursor].chars().count()))));
         TextEdit::store_state(context, self.id, state);
-        context.memory_mut(|memory| memory.request_focus(self.id));
     }
 
     /// Says whether the pointer is on the list, whose click takes the keyboard from the field for a moment.
@@ -236,6 +265,17 @@ impl<'a> Editor<'a> {
         let steps = ((to.x - from.x).max(8.0) / 2.0) as usize;
         let wave = (0..=steps).map(|step| from + vec2(2.0 * step as f32, if step % 2 == 0 { 0.5 } else { -1.5 }));
         ui.painter().line(wave.collect(), Stroke::new(1.1, tokens(ui).severity(problem.severity)));
+    }
+}
+
+/// A line that wraps is numbered once.
+fn number_lines(ui: &Ui, output: &TextEditOutput) {
+    let lines = output.galley.rows.split_inclusive(|row| row.ends_with_newline);
+    for (index, rows) in lines.enumerate() {
+        let at = output.galley_pos + vec2(-8.0, rows[0].pos.y + 1.0);
+        if ui.clip_rect().expand(20.0).contains(at) {
+            ui.painter().text(at, Align2::RIGHT_TOP, index + 1, egui::FontId::monospace(11.0), tokens(ui).text_faint);
+        }
     }
 }
 

@@ -37,6 +37,16 @@ fn every_step_has_a_form_with_each_of_its_settings() {
 }
 
 #[test]
+fn a_new_line_of_code_starts_as_far_in_as_the_last() {
+    let mut user = User::with_steps(&[READ, r#"(name: "coded", from: ["orders"], step: Ds2(code: "data out;"))"#]);
+    user.select("coded");
+    user.fill("Code", "data out;\n  /* é */");
+    user.press(Key::Enter);
+    user.type_text(";");
+    assert_eq!(user.settings("coded")["code"], "data out;\n  /* é */\n  ;");
+}
+
+#[test]
 fn a_mistake_dims_the_rows_until_a_completion_mends_it() {
     let mut user = User::with_steps(&[READ, PRICE]);
     user.select("priced");
