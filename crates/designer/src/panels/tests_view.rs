@@ -1,10 +1,11 @@
 //! The graph's regression tests, and the comparison of engines.
 
 use egui::{Align, Layout, RichText, Ui};
-use penstock_base::words;
+use penstock_base::{Diagnostic, words};
 use penstock_run::Comparison;
 
 use super::problems;
+use super::table::Table;
 use crate::action::{Action, Actions};
 use crate::command::Command;
 use crate::look::widgets::{self, Emphasis};
@@ -116,6 +117,7 @@ fn test_ui(ui: &mut Ui, test: &TestResult, actions: &mut Actions) {
     };
     verdict(ui, Some(has_passed), &name, &detail, |ui| {
         if !has_passed
+            && !engines.is_empty()
             && widgets::button(ui, Emphasis::Quiet, icons::CHECK, "Accept the new rows")
                 .on_hover_text("Record what the graph gives now as what this test expects.")
                 .clicked()
@@ -125,10 +127,32 @@ fn test_ui(ui: &mut Ui, test: &TestResult, actions: &mut Actions) {
     });
     ui.indent(&test.path, |ui| {
         ui.spacing_mut().item_spacing.y = 0.0;
-        telling
-            .iter()
-            .take(1)
-            .flat_map(|outcome| &outcome.failures)
-            .for_each(|failure| problems::entry(ui, failure, actions));
+        let failures = telling.iter().take(1).flat_map(|outcome| &outcome.failures);
+        ui.scope(|ui| differing_cells(ui, failures.clone(), actions));
+        failures.filter(|failure| as_cell(failure).is_none()).for_each(|failure| problems::entry(ui, failure, actions));
     });
+}
+
+fn differing_cells<'a>(ui: &mut Ui, failures: impl Iterator<Item = &'a Diagnostic>, actions: &mut Actions) {
+    let tokens = tokens(ui);
+    ui.set_max_width(ui.available_width().min(900.0));
+    let headings = &["Step", "Row", "Column", "Expected", "Found"];
+    let table = Table { headings, figure_width: ui.available_width() / 5.0 };
+    let colours = [tokens.text, tokens.text_muted, tokens.text, tokens.success, tokens.danger];
+    for (index, (failure, cell)) in failures.filter_map(|failure| Some((failure, as_cell(failure)?))).enumerate() {
+        if index == 0 {
+            table.header(ui);
+        }
+        let cells: Vec<_> = cell.map(str::to_owned).into_iter().zip(colours).collect();
+        if table.row(ui, &cells, false).on_hover_text(&failure.message).clicked() {
+            actions.push(Action::Reveal(penstock_graph::Wire::from(cell[0]).step));
+        }
+    }
+}
+
+/// The step, row, column, expected value and found value, if the failure is of one cell and can be read only one way.
+fn as_cell(failure: &Diagnostic) -> Option<[&str; 5]> {
+    let (column, values) = failure.message.strip_prefix("expected `")?.split_once("` to be ")?;
+    let (expected, found) = values.split_once(", found ").filter(|(_, found)| !found.contains(", found "))?;
+    Some([failure.step.as_deref()?, failure.place.as_deref()?.strip_prefix("row ")?, column, expected, found])
 }

@@ -91,7 +91,7 @@ fn a_recorded_test_needs_no_file_and_shows_the_cells_that_differ() {
     user.fill("Columns value 1", "quantity * 10 + id % 2 * (id - 1)");
     std::fs::remove_file(user.path("orders.csv")).unwrap();
     user.click("Run tests");
-    assert!(user.sees("row 3: expected `net` to be 50, found 52"));
+    assert!(user.sees("priced, 3, net, 50, 52"));
     user.click("Accept the new rows");
     assert!(user.sees("passed on parallel and local"));
 }
