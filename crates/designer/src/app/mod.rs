@@ -249,8 +249,14 @@ impl Designer {
                     .exact_size(184.0)
                     .frame(plain)
                     .show(ui, |ui| self.palette.ui(ui, actions));
-                Panel::right("inspector")
-                    .default_size(340.0)
+                // Each of the two remembers the width that it is dragged to.
+                let (inspector_id, inspector_width) = if canvas.make_way_for_code(ui, tab) {
+                    ("code inspector", (stage.width() * 0.42).round().clamp(340.0, 720.0))
+                } else {
+                    ("inspector", 340.0)
+                };
+                Panel::right(inspector_id)
+                    .default_size(inspector_width)
                     .size_range(300.0..=(stage.width() * 0.55).max(300.0))
                     .frame(plain)
                     .show(ui, |ui| inspector::ui(ui, tab, actions));

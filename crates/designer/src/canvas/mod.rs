@@ -26,8 +26,8 @@ const LEAST_ZOOM: f32 = 0.05;
 const MOST_ZOOM: f32 = 2.0;
 /// Between the graph and the edge of the canvas, when it is fitted.
 const MARGIN: f32 = 40.0;
-/// What the names of outputs need beyond the margin.
-const PORT_LABEL_ROOM: f32 = 48.0;
+/// What each letter of a port's name needs beside its card.
+const PORT_LETTER_WIDTH: f32 = 7.0;
 
 /// A kind of step on its way from the palette.
 pub struct DraggedStep(pub &'static str);
@@ -40,6 +40,8 @@ pub struct Canvas {
     screen: Rect,
     /// What to do to the view once its size is known.
     pending: Option<Camera>,
+    /// Whether the view has made way for the wider inspector of a step that holds code.
+    has_made_way: bool,
     gestures: Gestures,
 }
 
@@ -63,6 +65,7 @@ impl Default for Canvas {
             revision: None,
             screen,
             pending: Some(Camera::Fit),
+            has_made_way: false,
             gestures: Gestures::default(),
         }
     }
@@ -101,6 +104,21 @@ impl Canvas {
             self.invitation(ui);
         }
         self.toolbar(ui, shows_stages, actions);
+    }
+
+    /// Says whether the inspector is to be wide, and keeps the card that it widens for in sight.
+    pub fn make_way_for_code(&mut self, ui: &Ui, tab: &Tab) -> bool {
+        let corner = tab.selected_code_step().and_then(|step| tab.positions.get(step));
+        if corner.is_some() != self.has_made_way {
+            // A view that moves before a click is over would drag the card.
+            if ui.input(|input| input.pointer.any_down() || input.pointer.any_released()) {
+                ui.ctx().request_repaint();
+            } else {
+                self.has_made_way = corner.is_some();
+                self.pending = self.pending.or(corner.map(|corner| Camera::Show(Rect::from_min_size(*corner, CARD))));
+            }
+        }
+        self.has_made_way
     }
 
     pub fn move_camera(&mut self, camera: Camera) {
@@ -150,11 +168,18 @@ impl Canvas {
                 let notes = tab.graph().notes.iter().map(|note| {
                     placement::frame_rect(note).unwrap_or(Rect::from_min_size(placement::point(note.at), CARD * 1.3))
                 });
-                let is_labelled = |port: &diagram::Port| !port.name.is_empty() && !port.is_wired && !port.is_spare;
-                let labelled = self.diagram.cards.iter().filter(|card| card.outputs.iter().any(is_labelled));
-                let labels = labelled
-                    .map(|card| Rect::from_min_size(tab.positions[&card.name], card.size + vec2(PORT_LABEL_ROOM, 0.0)));
-                let all = notes.chain(labels).fold(placement::bounds(tab.positions.values().copied()), Rect::union);
+                let cards = self.diagram.cards.iter().map(|card| {
+                    let room = |port: &diagram::Port| port.name.chars().count() as f32 * PORT_LETTER_WIDTH;
+                    // An output's name is on its wire, if it has one.
+                    let outputs = card.outputs.iter().filter(|port| !port.is_wired && !port.is_spare);
+                    let (left, right) =
+                        (card.inputs.iter().map(room).fold(0.0, f32::max), outputs.map(room).fold(0.0, f32::max));
+                    Rect::from_min_size(
+                        tab.positions[&card.name] - vec2(left, 0.0),
+                        card.size + vec2(left + right, 0.0),
+                    )
+                });
+                let all = notes.chain(cards).fold(Rect::NOTHING, Rect::union);
                 if all.is_positive() {
                     // Wires that run back go round the outside of the cards.
                     let all = all.expand2(vec2(24.0, 0.0));

@@ -10,7 +10,7 @@ use penstock_plan::{Distribution, ExchangeKind};
 
 use super::diagram::{Card, Count, Port};
 use crate::look::widgets::{paint_icon, paint_step_icon, paint_text};
-use crate::look::{Tokens, fonts, icons};
+use crate::look::{Tokens, fonts, icons, text};
 use crate::tab::placement::{CARD, GRID, LINE_GAP, STRIDE};
 
 /// Below this zoom, there is no room for the names of ports.
@@ -243,15 +243,13 @@ impl Brush {
                 format!("{} {}", icons::SHUFFLE, shuffles.join(", "))
             };
             let ink = if shuffles.is_empty() { tokens.text_muted } else { tokens.text };
-            paint_text(
-                &painter,
-                rect.center_bottom() + vec2(0.0, 12.0 * zoom),
-                Align2::CENTER_CENTER,
-                &label,
-                self.font(fonts::small()),
-                ink,
-                CARD.x * 1.2 * zoom,
-            );
+            let galley = text::clipped(&painter, &label, self.font(fonts::small()), ink, CARD.x * 1.2 * zoom);
+            let centre = rect.center_bottom() + vec2(0.0, 12.0 * zoom);
+            // A shuffle joins stages, so its label lies over their borders and has to hide them.
+            if !shuffles.is_empty() || plan.stages.len() > 1 {
+                self.pill(centre, galley.size() + vec2(14.0, 3.0) * zoom);
+            }
+            painter.galley(centre - galley.size() / 2.0, galley, ink);
         }
     }
 
@@ -329,20 +327,19 @@ impl Brush {
                     None => self.painter.layout_no_wrap(label, self.font(font), ink),
                 };
             }
-            let pill = Rect::from_center_size(self.to_screen * at, galley.size() + vec2(10.0, 4.0) * self.zoom())
-                .round_to_pixels(self.painter.pixels_per_point());
-            self.painter.rect(
-                pill,
-                pill.height() / 2.0,
-                self.tokens.raised,
-                self.tokens.hairline(),
-                StrokeKind::Inside,
-            );
+            let pill = self.pill(self.to_screen * at, galley.size() + vec2(10.0, 4.0) * self.zoom());
             self.painter.galley(pill.center() - galley.size() / 2.0, galley, ink);
         }
     }
 
     /// Shades a run of cards that work in one stage of the plan.
+    /// The ground of a label that lies over lines, in screen space.
+    fn pill(&self, centre: Pos2, size: Vec2) -> Rect {
+        let pill = Rect::from_center_size(centre, size).round_to_pixels(self.painter.pixels_per_point());
+        self.painter.rect(pill, pill.height() / 2.0, self.tokens.raised, self.tokens.hairline(), StrokeKind::Inside);
+        pill
+    }
+
     pub fn stage(&self, stage: usize, place: Rect) {
         let (colour, rect) = (self.tokens.series(stage), self.rect(place.shrink(2.0)));
         let border = Stroke::new(1.0, colour.gamma_multiply(0.3));

@@ -67,7 +67,7 @@ impl Panels {
         let tokens = tokens(ui);
         let problems = problems::all(tab);
         let gravest = problems.iter().map(|problem| problem.severity).max().unwrap_or(Severity::Note);
-        let lines = tab.run.as_ref().map_or(0, |run| run.recorder.read(|log| log.lines.len()));
+        let lines = log::read(tab, |lines, _| lines.len());
         let failed = tab.trials.tests.iter().flatten().flatten().filter(|test| !test.has_passed()).count();
         ui.spacing_mut().item_spacing.x = 2.0;
         for (view, label, count) in [

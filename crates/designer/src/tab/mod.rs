@@ -271,6 +271,12 @@ impl Tab {
         preview.error.as_ref().or(preview.rejects_warning.as_ref().filter(|_| !is_taken()))
     }
 
+    /// The selected step, if it holds a program or a query.
+    pub fn selected_code_step(&self) -> Option<&str> {
+        let entry = self.graph().step(self.selection.only_step()?)?;
+        matches!(entry.step.kind.as_str(), "Ds2" | "Sql").then_some(entry.name.as_str())
+    }
+
     /// Forgets all that was read from files.
     pub fn refresh(&mut self) {
         self.facts = Facts::default();

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 use penstock_base::{Cancel, Diagnostic, Result, batch, words};
 use penstock_graph::{Document, Scope, Wire};
-use penstock_plan::{Batches, Context, Sink};
+use penstock_plan::{Batches, Context, Event, Sink};
 use penstock_run::{Columns, Session, Watch};
 use penstock_steps::Facts;
 
@@ -19,6 +19,8 @@ use crate::jobs::{Job, Jobs};
 pub const SAMPLE_ROWS: u64 = 10_000;
 /// Where a sample is cut off if a step multiplies its rows.
 const MOST_SAMPLE_ROWS: u64 = 20 * SAMPLE_ROWS;
+/// A program may PUT a line for every row.
+const MOST_LINES: usize = 10_000;
 const SAMPLE_SPLIT_BYTES: usize = 1 << 20;
 /// Samples of steps that are not on view are made, and those of earlier edits kept, until they take this much.
 const SAMPLES_BYTES: usize = 512 << 20;
@@ -40,7 +42,15 @@ pub struct Preview {
     pub error: Option<Diagnostic>,
     /// What to say if it has rejected rows and no step takes them.
     pub rejects_warning: Option<Diagnostic>,
+    pub log: Log,
     bytes: usize,
+}
+
+/// The first lines that DS2 code wrote with PUT.
+#[derive(Default)]
+pub struct Log {
+    pub lines: Vec<String>,
+    pub lines_left_out: u64,
 }
 
 pub struct Output {
@@ -69,6 +79,16 @@ impl Preview {
 
     fn is_whole(&self) -> bool {
         self.error.is_none() && self.outputs.iter().all(|output| output.rows.rows() as u64 == output.count)
+    }
+}
+
+impl Log {
+    fn take_in(&mut self, event: Event) {
+        match event {
+            Event::Log(line) if self.lines.len() < MOST_LINES => self.lines.push(line),
+            Event::Log(_) => self.lines_left_out += 1,
+            _ => {}
+        }
     }
 }
 
@@ -249,7 +269,10 @@ impl Worker<'_> {
                 .map(|wire| Watch { columns: Columns::Needed, ..Watch::all(wire) }),
         );
 
-        let mut session = Session { cancel: cancel.clone(), ..self.session.clone() };
+        let log = Arc::<Mutex<Log>>::default();
+        let listener = log.clone();
+        let observer = Arc::new(move |event: Event| listener.lock().take_in(event));
+        let mut session = Session { cancel: cancel.clone(), observer, ..self.session.clone() };
         if is_sample {
             session.settings.split_bytes = session.settings.split_bytes.min(SAMPLE_SPLIT_BYTES);
         }
@@ -267,7 +290,9 @@ impl Worker<'_> {
             kept: Mutex::default(),
         });
 
-        let mut preview = Preview { error: run.report.errors.into_iter().next(), ..Preview::default() };
+        let log = std::mem::take(&mut *log.lock());
+        let bytes = log.lines.iter().map(String::len).sum();
+        let mut preview = Preview { error: run.report.errors.into_iter().next(), log, bytes, ..Preview::default() };
         let cut_at = if inputs.is_empty() { SAMPLE_ROWS } else { MOST_SAMPLE_ROWS };
         for (watch, (schema, keeper)) in watches.into_iter().zip(run.watched).take(own_watches) {
             let Kept { batches, bytes, count } = std::mem::take(&mut *keeper.kept.lock());

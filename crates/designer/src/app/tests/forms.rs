@@ -127,3 +127,17 @@ fn the_keys_of_a_join_are_picked_from_each_side() {
     assert_eq!(user.settings("both")["on"], json!(["town = city"]));
     assert_eq!(user.column("zone"), ["8", "8"]);
 }
+
+#[test]
+fn the_inspector_widens_for_a_query_and_leaves_its_card_in_sight() {
+    let query = r#"(name: "ids", from: ["priced"], step: Sql(query: "select id from priced"))"#;
+    let mut user = User::with_steps(&[READ, PRICE, query]);
+    let usual = user.open().canvas.screen_rect();
+    user.select("ids");
+    let narrowed = user.open().canvas.screen_rect();
+    assert!(narrowed.width() < usual.width() - 100.0);
+    assert!(narrowed.contains(user.output_of("ids")));
+    assert!(!user.tab().is_dirty(), "a click moves no card");
+    user.select("priced");
+    assert_eq!(user.open().canvas.screen_rect(), usual);
+}

@@ -101,7 +101,9 @@ fn what_ds2_puts_is_in_the_log() {
     let code = "data out; method run(); set in; if id = 2 then put 'second:' town; end; enddata;";
     let mut user =
         User::with_steps(&[READ, &format!(r#"(name: "priced", from: ["orders"], step: Ds2(code: "{code}"))"#), SAVE]);
-    user.shortcut(Command::Run);
+    user.select("priced");
     user.click("Log");
-    assert!(user.sees("second: Ελευσίνα"));
+    assert!(user.sees("second: Ελευσίνα") && user.sees("From the preview of"));
+    user.shortcut(Command::Run);
+    assert!(user.sees("second: Ελευσίνα") && !user.sees("From the preview of"));
 }
