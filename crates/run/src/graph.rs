@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use penstock_base::Diagnostic;
 use penstock_formats::staging::Rehearsal;
 use penstock_graph::{Built, Document, Scope};
 use penstock_plan::{Batches, Collector, Plan, Sink};
@@ -68,9 +67,7 @@ impl Session {
         let report = self.attempt(facts, |session, publication, facts, report| {
             let Self { settings, arguments, .. } = session;
             let mut built = document.build(arguments, settings, facts, scope);
-            let (errors, messages): (Vec<_>, Vec<_>) = built.problems.drain(..).partition(Diagnostic::is_error);
-            messages.into_iter().for_each(|message| session.tell(report, message));
-            report.refuse(errors)?;
+            session.take_problems(std::mem::take(&mut built.problems), report)?;
             let sinks: Vec<Arc<S>> = (0..watches.len()).map(|index| Arc::new(new_sink(index))).collect();
             let schemas = add_watches(&mut built, watches, settings, |index| Some(sinks[index].clone()))?;
             watched = schemas.into_iter().zip(sinks).collect();

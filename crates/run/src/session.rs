@@ -122,6 +122,13 @@ impl Session {
         result
     }
 
+    /// Passes on the notes and warnings, and fails if there is an error.
+    pub(crate) fn take_problems(&self, problems: Vec<Diagnostic>, report: &mut Report) -> Result<()> {
+        let (errors, messages): (Vec<_>, Vec<_>) = problems.into_iter().partition(Diagnostic::is_error);
+        messages.into_iter().for_each(|message| self.tell(report, message));
+        report.refuse(errors)
+    }
+
     /// Passes on a note or a warning, once.
     pub fn tell(&self, report: &mut Report, message: Diagnostic) {
         if !report.messages.contains(&message) {

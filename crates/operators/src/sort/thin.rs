@@ -1,10 +1,9 @@
 //! Leaving out, before a sort, the rows that nothing after it will look at.
 
 use arrow::array::{BooleanArray, RecordBatch, Scalar};
-use arrow::compute::kernels::cmp;
 use arrow::compute::{concat_batches, filter_record_batch};
 use penstock_base::{Result, batch};
-use penstock_plan::{Bound, Comparison, Operator, Output, Processor, Task, per_batch};
+use penstock_plan::{Bound, Operator, Output, Processor, Task, per_batch};
 
 use super::ranges::Ranges;
 use super::{SortKey, permutation};
@@ -21,16 +20,8 @@ impl Operator for WithinBounds {
         Ok(per_batch(|mut rows: RecordBatch, out| {
             let before = rows.num_rows();
             for bound in &self.0 {
-                let compare = match bound.comparison {
-                    Comparison::Equal => cmp::eq,
-                    Comparison::NotEqual => cmp::neq,
-                    Comparison::Less => cmp::lt,
-                    Comparison::LessOrEqual => cmp::lt_eq,
-                    Comparison::Greater => cmp::gt,
-                    Comparison::GreaterOrEqual => cmp::gt_eq,
-                };
                 let column = rows.column(rows.schema_ref().index_of(&bound.column)?);
-                rows = filter_record_batch(&rows, &compare(column, &Scalar::new(&bound.value))?)?;
+                rows = filter_record_batch(&rows, &bound.comparison.apply(column, &Scalar::new(&bound.value))?)?;
             }
             out.count_skipped((before - rows.num_rows()) as u64);
             out.emit(rows)

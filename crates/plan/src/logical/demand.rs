@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray, Datum};
+use arrow::compute::kernels::cmp;
 use arrow::datatypes::{Schema, SchemaRef};
+use arrow::error::ArrowError;
 use penstock_base::columns;
 
 /// The default needs only the number of rows.
@@ -38,6 +40,19 @@ pub enum Comparison {
     LessOrEqual,
     Greater,
     GreaterOrEqual,
+}
+
+impl Comparison {
+    pub fn apply(self, left: &dyn Datum, right: &dyn Datum) -> Result<BooleanArray, ArrowError> {
+        match self {
+            Self::Equal => cmp::eq(left, right),
+            Self::NotEqual => cmp::neq(left, right),
+            Self::Less => cmp::lt(left, right),
+            Self::LessOrEqual => cmp::lt_eq(left, right),
+            Self::Greater => cmp::gt(left, right),
+            Self::GreaterOrEqual => cmp::gt_eq(left, right),
+        }
+    }
 }
 
 impl Demand {

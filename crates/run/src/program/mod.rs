@@ -159,12 +159,6 @@ impl Session {
         show_log(program.items.len());
         Ok(())
     }
-
-    fn take_problems(&self, problems: Vec<Diagnostic>, report: &mut Report) -> Result<()> {
-        let (errors, messages): (Vec<_>, Vec<_>) = problems.into_iter().partition(Diagnostic::is_error);
-        messages.into_iter().for_each(|message| self.tell(report, message));
-        report.refuse(errors)
-    }
 }
 
 impl ProgramSpec {

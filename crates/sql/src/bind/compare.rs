@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt32Array};
 use arrow::compute::kernels::{cmp, comparison};
 use arrow::compute::{concat, is_not_null, take};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, UInt32Type};
@@ -149,15 +149,7 @@ fn compare(left: &Value, comparison: Comparison, right: &Value) -> Computed<Bool
     {
         return Ok(result);
     }
-    let kernel: fn(&dyn Datum, &dyn Datum) -> Computed<BooleanArray> = match comparison {
-        Comparison::Equal => cmp::eq,
-        Comparison::NotEqual => cmp::neq,
-        Comparison::Less => cmp::lt,
-        Comparison::LessOrEqual => cmp::lt_eq,
-        Comparison::Greater => cmp::gt,
-        Comparison::GreaterOrEqual => cmp::gt_eq,
-    };
-    kernel(left, right)
+    comparison.apply(left, right)
 }
 
 fn mirrored(comparison: Comparison) -> Comparison {

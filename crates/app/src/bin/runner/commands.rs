@@ -85,7 +85,7 @@ impl Runner {
         }
         let is_graph = has_extension(file, &["ron"]);
         let document = if is_graph { Document::open(file)? } else { penstock_run::data_file_graph(file)? };
-        let mut session = self.session(file, &document, &self.options)?;
+        let mut session = self.session(file, Some(&document), &self.options)?;
         session.observer = self.console.observer(false, is_graph);
         let wire = step.map_or_else(|| penstock_run::last_step(&document.graph), |step| Ok(Wire::from(step)))?;
         document.graph.find_step(&wire.step)?;
@@ -107,8 +107,8 @@ impl Runner {
         let document = if crate::program::is_program(file) { None } else { Some(self.open_graph(file)?.0) };
         let session = |engine: &str| {
             let options = Options { engine: Some(engine.to_owned()), ..self.options.clone() };
-            let session = Session::new(file, document.as_ref(), &options, &penstock::engines())?;
-            Ok(Session { cancel: self.cancel.clone(), observer: self.console.observer(false, true), ..session })
+            let session = self.session(file, document.as_ref(), &options)?;
+            Ok(Session { observer: self.console.observer(false, true), ..session })
         };
         let engines: Vec<&str> = penstock::engines().iter().rev().map(|engine| engine.name()).collect();
         let sessions = engines.iter().copied().map(session).collect::<Result<Vec<_>>>()?;
@@ -139,17 +139,17 @@ impl Runner {
                 .suggest(&file.to_string_lossy(), commands));
         }
         let document = Document::open(file)?;
-        let session = self.session(file, &document, &self.options)?;
+        let session = self.session(file, Some(&document), &self.options)?;
         Ok((document, session))
     }
 
-    fn session(&self, file: &Path, document: &Document, options: &Options) -> Result<Session> {
-        let session = Session::new(file, Some(document), options, &penstock::engines())?;
+    pub fn session(&self, file: &Path, document: Option<&Document>, options: &Options) -> Result<Session> {
+        let session = Session::new(file, document, options, &penstock::engines())?;
         Ok(Session { cancel: self.cancel.clone(), observer: self.console.observer(true, true), ..session })
     }
 }
 
-fn has_extension(file: &Path, extensions: &[&str]) -> bool {
+pub fn has_extension(file: &Path, extensions: &[&str]) -> bool {
     file.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
 

@@ -8,10 +8,10 @@ use penstock_plan::Plan;
 use penstock_run::history::Recorder;
 use penstock_run::{CheckedProgram, ProgramFile, Report, Session};
 
-use crate::commands::Runner;
+use crate::commands::{Runner, has_extension};
 
 pub fn is_program(file: &Path) -> bool {
-    file.extension().is_some_and(|found| found.eq_ignore_ascii_case("ds2") || found.eq_ignore_ascii_case("sas"))
+    has_extension(file, &["ds2", "sas"])
 }
 
 impl Runner {
@@ -31,8 +31,6 @@ impl Runner {
     }
 
     fn open_program(&self, file: &Path) -> Result<(ProgramFile, Session)> {
-        let (program, session) =
-            (ProgramFile::open(file)?, Session::new(file, None, &self.options, &penstock::engines())?);
-        Ok((program, Session { cancel: self.cancel.clone(), observer: self.console.observer(true, true), ..session }))
+        Ok((ProgramFile::open(file)?, self.session(file, None, &self.options)?))
     }
 }
